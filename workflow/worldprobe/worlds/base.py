@@ -1,0 +1,160 @@
+"""What a world declares. Every later stage works from these declarations alone."""
+
+import json
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any, Generic, Literal, TypeVar
+
+from worldprobe.errors import InputError
+from worldprobe.worlds.text import plain
+
+Problem = dict[str, Any]
+S = TypeVar("S", bound=Hashable)
+
+ABSTRACTIONS = ("raw", "world", "q", "pi")
+MAX_PLAN = 40
+MAX_SEARCH = 100_000
+
+
+class PlanError(InputError):
+    """A goal cannot be reached, or not within the planner's limits."""
+
+    @classmethod
+    def beyond_limit(cls) -> "PlanError":
+        return cls(
+            f"the problem is beyond the planner's limit of {MAX_PLAN} actions and "
+            f"{MAX_SEARCH:,} searched states; make it smaller"
+        )
+
+
+@dataclass(frozen=True)
+class Predicate:
+    """A fact about a state.
+
+    `value(state)` gives a JSON value (class), an entity's name (choice) or a list of names (set),
+    or None where the predicate does not apply. If `slotted`, it gives a list of these.
+    """
+
+    name: str
+    kind: Literal["class", "choice", "set"]
+    value: Callable[[Any], Any]
+    levels: tuple[str, ...] = ()
+    """The abstractions that it belongs to."""
+    candidates: str | None = None
+    """For a choice or a set: a key of `World.entities`."""
+    slotted: bool = False
+    slots: int | None = None
+    """Cut or pad the list of slots to this length."""
+    padding: Any = None
+    position: Literal["state", "verb"] = "state"
+    """With `activations.after_verb`, a `verb` predicate is read after the action's first word."""
+    embedding: Literal["word", "contextual"] = "word"
+    optional: bool = False
+    """Probed only when `probe.predicates` names it."""
+
+    def read(self, state: Hashable) -> Any:
+        value = self.value(state)
+        if self.slots is None or value is None:
+            return value
+        return [*value, *[self.padding] * self.slots][: self.slots]
+
+
+class World(ABC, Generic[S]):
+    """A deterministic planning task. A state is hashable and includes its goal."""
+
+    name: str
+    instruction: str
+    predicates: Sequence[Predicate]
+    short_instruction: str | None = None
+    question: str = ""
+    variants: Sequence[str] = ("base",)
+    stop: str = "Done."
+
+    @abstractmethod
+    def sample(self, rng: Random, variant: str, options: Mapping[str, Any]) -> Problem:
+        """A random problem. The caller keeps those whose plans have the lengths it wants."""
+
+    @abstractmethod
+    def start(self, problem: Problem) -> S:
+        """The state before the problem's history. Raises InputError for a malformed problem."""
+
+    @abstractmethod
+    def actions(self, state: S) -> Sequence[str]:
+        """Every action, legal or not, in the order that breaks ties between optimal plans."""
+
+    @abstractmethod
+    def step(self, state: S, action: str) -> S | None:
+        """The next state, or None if the action is illegal or unknown."""
+
+    @abstractmethod
+    def solved(self, state: S) -> bool:
+        """Whether the goal holds."""
+
+    @abstractmethod
+    def describe(self, problem: Problem) -> Iterable[str]:
+        """The prompt, history included, in pieces. Each entity's name is a `Mention`."""
+
+    @abstractmethod
+    def instances(self) -> Mapping[str, Iterable[S]]:
+        """States for the audit to start from, under a description of their size, smallest first."""
+
+    def entities(self, state: S) -> Mapping[str, Sequence[str]]:
+        """The candidates of choices and sets, by kind. No action changes them."""
+        return {}
+
+    def say(self, action: str, short: bool) -> str:
+        """The sentence for an action. It starts with the verb."""
+        return f"{action[0].upper()}{action[1:]}."
+
+    def verbs(self, state: S) -> Iterable[str]:
+        """The words with which an action's sentence can start."""
+        said = (self.say(a, short) for a in self.actions(state) for short in (True, False))
+        return {plain(sentence).split()[0] for sentence in said}
+
+    def understand(self, sentence: str, state: S, problem: Problem) -> Sequence[str]:
+        """The actions in a sentence that starts with a verb. An unknown one stays unknown."""
+        for action in self.actions(state):
+            if plain(sentence) in (plain(self.say(action, True)), plain(self.say(action, False))):
+                return [action]
+        return [plain(sentence)]
+
+    def plan(self, state: S) -> list[str]:
+        """The first shortest plan in the order of `actions`, by breadth-first search."""
+        plans: dict[S, list[str]] = {state: []}
+        queue = deque([state])
+        while queue:
+            here = queue.popleft()
+            if len(plans[here]) > MAX_PLAN or len(plans) > MAX_SEARCH:
+                raise PlanError.beyond_limit()
+            if self.solved(here):
+                return plans[here]
+            for action in self.actions(here):
+                there = self.step(here, action)
+                if there is not None and there not in plans:
+                    plans[there] = [*plans[here], action]
+                    queue.append(there)
+        raise PlanError("the goal is impossible: no sequence of actions reaches it")
+
+    def identity(self, problem: Problem) -> str:
+        """Equal for problems that must not be in two splits."""
+        apart = ("world", "variant", "history")
+        return json.dumps({k: v for k, v in problem.items() if k not in apart}, sort_keys=True)
+
+    def structure(self, state: S) -> str:
+        """Equal for states that differ in their names alone."""
+        return repr(state)
+
+    def details(self, state: S) -> Mapping[str, Any]:
+        """Further values for `explain` to show. They are not probed."""
+        return {}
+
+    def draw(self, state: S) -> Sequence[Sequence[str]]:
+        """Rows of cells of text, for the episode viewer."""
+        return [[self.tell(state)]]
+
+    def tell(self, state: S) -> str:
+        """The state in words, for the audit's counterexamples."""
+        return repr(state)

@@ -1,0 +1,1 @@
+"""The paper's task REPLACE: GRIPPER, COOK and ColorGripper, on one simulator."""
