@@ -1,0 +1,397 @@
+"""The schema of a study's config: the one source of its defaults and of docs/config.md.
+
+Store keys hash only the values that differ from their default, so that adding a key retrains
+nothing. A released default must therefore never change.
+"""
+
+import os
+import re
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    PositiveFloat,
+    model_validator,
+)
+
+from worldprobe.errors import Record
+
+Split = Literal["train", "probe", "validation", "test"]
+Adaptation = Literal["icl", "sft", "none", "scratch", "untrained"]
+Embedding = Literal["word", "contextual"]
+Breakdown = Literal["variant", "step", "solved", "seen", "changed"]
+SPLITS: tuple[Split, ...] = ("train", "probe", "validation", "test")
+PROBED_SPLITS = SPLITS[1:]
+T = TypeVar("T")
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number; YAML reads yes, no, on and off as true and false")
+    return value
+
+
+def _as_pair(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value, value]
+
+
+def _ascending(pair: tuple[int, int]) -> tuple[int, int]:
+    if pair[0] > pair[1]:
+        raise ValueError(f"must be [lowest, highest], not {list(pair)}")
+    return pair
+
+
+def _alias(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name):
+        example = re.sub(r"[^A-Za-z0-9_.]+", "-", name).strip("-_.")[:80] or "my-name"
+        raise ValueError(
+            f"{name!r} names folders, so it may have up to 80 letters, digits, '_', '.' and '-'; "
+            f"did you mean {example!r}?"
+        )
+    return name
+
+
+def _path(path: str) -> str:
+    if not path or re.search(r"[{}\n]", path):
+        raise ValueError("must be a path without braces, which Snakemake reads as wildcards")
+    return os.path.normpath(os.path.expanduser(path))
+
+
+def _layers(value: Any) -> object:
+    def layer(item: Any) -> int | float:
+        text = str(item).strip()
+        if re.fullmatch(r"[+-]?\d+", text):
+            return int(text)
+        if re.fullmatch(r"0?\.\d+|1\.0*|0\.", text):
+            return float(text)
+        raise ValueError(f"{item!r} is not an index, a fraction from 0.0 to 1.0, or `all`")
+
+    items = value if isinstance(value, list | tuple) else [value]
+    if list(items) == ["all"]:
+        return "all"
+    if not items:
+        raise ValueError("needs at least one layer")
+    # By repr, because the index 1 and the fraction 1.0 are equal numbers but different layers.
+    return tuple(found for _, found in sorted({repr(x): x for x in map(layer, items)}.items()))
+
+
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
+Natural = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, lt=2**31)]
+Share = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, le=1)]
+Rate = Annotated[PositiveFloat, BeforeValidator(_not_boolean)]
+Range = Annotated[tuple[T, T], BeforeValidator(_as_pair), AfterValidator(_ascending)]
+Set = Annotated[
+    tuple[T, ...], BeforeValidator(_as_list), AfterValidator(lambda v: tuple(sorted(set(v))))
+]
+Some = Annotated[Set[T], Field(min_length=1)]
+Alias = Annotated[str, AfterValidator(_alias)]
+Location = Annotated[str, AfterValidator(_path)]
+Layers = Annotated[tuple[int | float, ...] | Literal["all"], BeforeValidator(_layers)]
+
+
+class Section(Record, frozen=True):
+    model_config = ConfigDict(use_attribute_docstrings=True, coerce_numbers_to_str=True)
+
+
+class Sampling(Section, frozen=True):
+    """Passed to the world's sampler, where set."""
+
+    containers: Annotated[Count, Field(le=26)] | None = None
+    """Containers in the row (5 if unset)."""
+    grid: tuple[Count, Count] | None = None
+    """Rows and columns of rooms, for `cook` (2 x 3 if unset)."""
+    objects: Range[Natural] | None = None
+    """Objects in each container at the start (1 to 4 if unset)."""
+    moved: Range[Count] | None = None
+    """Objects that the goal changes (1 to 2 if unset)."""
+    nouns: Count | None = None
+    """Use only this many of the 100 frequent and of the 100 rare nouns."""
+    letters: Literal["shuffled", "counted"] | None = None
+    """Containers' letters: `shuffled` (if unset), or `counted` from the left."""
+    colors: bool | None = None
+    """Give every object a colour, in every variant."""
+
+
+class Dataset(Sampling, frozen=True):
+    world: Location = "gripper"
+    """`gripper`, `cook`, `colorgripper`, or the path of a Python file with your own."""
+    train: Count = 3000
+    """Episodes for fine-tuning and demonstrations."""
+    probe: Count = 1000
+    """Episodes for training probes."""
+    validation: Count = 200
+    """Episodes for every choice: epoch, layer, embedding, baseline."""
+    test: Count = 200
+    """Episodes for the reported scores."""
+    files: dict[Split, Location] = {}
+    """A file of problems for any split, in place of sampled ones. The whole file is used."""
+    plan_length: Range[Count] = (2, 6)
+    """Actions of the optimal plan. Each length has an equal share."""
+    variants: Some[str] | None = None
+    """Text variants, in equal shares (all if unset): `base`, `lexical`, `partial`, `history`."""
+    wording: Literal["full", "short"] = "full"
+    """`short` has a one-line instruction, no closing question, and answers like `Grab key.`"""
+    instruction: str | None = None
+    """Your own instruction text. An empty string means none."""
+    detours: Annotated[Share, Field(lt=1)] = 0.0
+    """The chance, at each step of a gold plan, of a random legal action that is not optimal."""
+    options: dict[str, JsonValue] = {}
+    """Further options for your own world's `sample`."""
+    seed: Natural = 0
+    """Seeds the sampling."""
+
+    def world_options(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Sampling.model_fields), exclude_none=True) | self.options
+
+
+class Checkpoint(Section, frozen=True):
+    source: Location | None = None
+    """Replaces the model's `source`."""
+    revision: str | None = None
+    """Replaces the model's `revision`."""
+    adapter: Location | None = None
+    """Replaces the model's `adapter`."""
+
+
+class Origin(Section, frozen=True):
+    source: Location
+    """A Hugging Face id or a local folder, with safetensors weights."""
+    revision: str | None = None
+    """A branch, tag or commit on the Hub. It is resolved once, and then stays."""
+    adapter: Location | None = None
+    """An existing PEFT adapter to apply: a Hub id or a folder."""
+    tokenizer: Location | None = None
+    """Another tokenizer: a Hub id or a folder."""
+    trust_remote_code: bool = False
+    """Allow the model's own Python code to run."""
+
+
+class Loading(Section, frozen=True):
+    chat_template: str | None = None
+    """A Jinja template in place of the model's. An empty string means plain text."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 where the device computes in it, and else fp32."""
+    quantization: Literal["none", "8bit", "4bit"] = "none"
+    """Load through bitsandbytes. It does not apply to `scratch` and `untrained`."""
+
+
+class Model(Origin, Loading, frozen=True):
+    checkpoints: dict[Natural, Checkpoint] = {}
+    """A series of checkpoints by training step. Each one is evaluated and probed."""
+    gpus: Natural = 1
+    """GPUs for each of this model's jobs. With several, the blocks are spread over them."""
+
+
+class Training(Section, frozen=True):
+    learning_rate: Rate = 1e-4
+    """The peak learning rate."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """`muon` orthogonalises the updates of weight matrices, at AdamW's scale."""
+    batch_size: Count = 8
+    """Examples in one optimiser step."""
+    accumulation: Count = 1
+    """Run each batch in this many parts, to save memory."""
+    epochs: Count = 1
+    """Passes over the examples."""
+    examples: Count | None = None
+    """Use only the first so many training episodes."""
+    warmup: Share = 0.03
+    """The share of the steps over which the learning rate rises."""
+    decay: Share = 0.3
+    """The share of the steps, at the end, over which it falls to zero."""
+    gradient_checkpointing: bool = False
+    """Recompute activations in the backward pass, to save memory."""
+    checkpoints: Set[Count] = ()
+    """Steps whose weights are also kept, evaluated and probed."""
+    seeds: Some[Natural] = (0,)
+    """One model is trained for each."""
+
+
+class Finetune(Training, frozen=True):
+    rank: Count = 32
+    """LoRA's rank, on every linear layer of the blocks."""
+    alpha: Rate = 64.0
+    """LoRA's scaling factor."""
+    dropout: Annotated[Share, Field(lt=1)] = 0.0
+    """LoRA's dropout."""
+
+
+class Icl(Section, frozen=True):
+    demonstrations: Natural = 2
+    """Solved problems from the training split, before every prompt."""
+    seed: Natural = 0
+    """Chooses the demonstrations."""
+
+
+class Plan(Section, frozen=True):
+    split: Literal["test", "validation"] = "test"
+    """The split that planning.csv scores. Use `validation` while you tune."""
+    max_new_tokens: Count = 128
+    """An answer is cut off here."""
+    batch_size: Count = 16
+    """Episodes decoded together."""
+    shards: Count = 1
+    """Jobs to share the episodes among."""
+
+
+class Activations(Section, frozen=True):
+    layers: Layers = (-6,)
+    """Indices into `hidden_states` (0 is the embeddings), fractions of the depth, or `all`."""
+    states: Literal["all", "one"] = "all"
+    """Probe the state before every action, or one random step of each episode."""
+    along: Literal["gold", "own"] = "gold"
+    """Follow the gold plan, or the model's own answer up to its first illegal action."""
+    after_verb: bool = False
+    """Read the predicates that ask for it (nextObj) after the verb of the next action."""
+    per_state: bool = False
+    """One pass for each state. It is slow, but under 8-bit loading no later token can leak in."""
+    batch_size: Count = 16
+    """Episodes in one forward pass."""
+    shards: Count = 1
+    """Jobs to share the episodes among."""
+
+
+class Probe(Section, frozen=True):
+    width: Some[Count] = (256,)
+    """Hidden units. Of several, the best on validation is reported."""
+    depth: Some[Count] = (2,)
+    """Linear layers; 1 is a linear probe. Of several, the best on validation is reported."""
+    seeds: Some[Natural] = (0, 1, 2)
+    """One probe is trained for each."""
+    epochs: Count = 30
+    """The epoch that is best on validation is kept."""
+    learning_rate: Rate = 1e-3
+    """For Adam."""
+    batch_size: Count = 64
+    """States in one step."""
+    predicates: Some[str] | None = None
+    """The predicates to probe (if unset, all that the world does not mark optional)."""
+    embedding: Literal["declared", "select", "word", "contextual"] = "declared"
+    """Both are trained; this one is reported. `select` is the paper's margin rule."""
+    candidates: Count | None = None
+    """At most this many candidates for a slot: the true ones, topped up at random."""
+    slots: dict[str, Count] = {}
+    """Slots of a padded predicate, as in `{subgoal: 6}`."""
+    standardize: bool = True
+    """Standardise the inputs with the training statistics."""
+    network_per_slot: bool = False
+    """A network for each slot, in place of one network with a head for each."""
+    control_task: bool = False
+    """Also train on random labels, and report selectivity."""
+    keep_weights: bool = True
+    """Store the probes' weights, which the API needs to apply them. Wide probes are large."""
+
+
+class Stages(Section, frozen=True):
+    finetune: Finetune = Finetune()
+    """LoRA, for the adaptation `sft`."""
+    scratch: Training = Training()
+    """Training from random weights, for `scratch`. Its seeds also serve `untrained`."""
+    icl: Icl = Icl()
+    """In-context learning, for `icl`."""
+    plan: Plan = Plan()
+    """Greedy decoding."""
+    activations: Activations = Activations()
+    """The dumps."""
+    probe: Probe = Probe()
+    """The probes."""
+
+
+class Experiment(Stages, frozen=True):
+    """Its stage settings are the study's, deep-merged with its own."""
+
+    dataset: Alias
+    """A key of `datasets`."""
+    model: Alias
+    """A key of `models`."""
+    adaptations: Some[Adaptation] = ("icl", "sft")
+    """Of `icl`, `sft`, `none` (the given weights), `scratch` and `untrained` (random weights)."""
+    name: Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,100}$")] | None = None
+    """One line of text, unique in the study (`{dataset}-{model}` if unset)."""
+    train_on: Alias | None = None
+    """The dataset to tune on and to take demonstrations from, if it is another."""
+
+    @property
+    def title(self) -> str:
+        return self.name or f"{self.dataset}-{self.model}"
+
+
+class Table(Section, frozen=True):
+    of: Literal["planning", "recovery", "embeddings", "abstractions"]
+    """What it shows. `embeddings` is the contextual embedding with and without h_t."""
+    caption: str = ""
+    """For Markdown and LaTeX."""
+    experiments: Set[str] = ()
+    """Only these experiments."""
+    adaptations: Set[Adaptation] = ()
+    """Only these adaptations."""
+    predicates: Set[str] = ()
+    """Only these predicates."""
+    also_layer: int | None = None
+    """Also show recovery at this layer, where another was selected."""
+    published: bool = False
+    """Add the paper's values, matched by the aliases of the `paper` preset."""
+
+
+class Report(Section, frozen=True):
+    bootstrap: Annotated[Count, Field(ge=100, le=20_000)] = 1000
+    """Resamples of whole episodes behind every 95% interval."""
+    breakdowns: Set[Breakdown] = ()
+    """Of `variant`, `step`, `solved`, `seen` (structures) and `changed` (facts)."""
+    episodes: Natural = 24
+    """Test episodes in the viewer, for each model."""
+    tables: dict[Alias, Table] = {}
+    """Further tables, each as CSV, Markdown and LaTeX."""
+
+
+class Compute(Section, frozen=True):
+    checkpoint_minutes: NonNegativeFloat = 2.0
+    """How often training saves its state, to resume from."""
+    allow_cpu: bool = False
+    """Let a job that was given a GPU, and cannot use it, go on with the CPU."""
+
+
+class Config(Stages, frozen=True):
+    datasets: dict[Alias, Dataset] = {}
+    """The catalogue of datasets, by alias."""
+    models: dict[Alias, Model] = {}
+    """The catalogue of models, by alias."""
+    experiments: tuple[Experiment, ...] = Field(min_length=1)
+    """What to run. An experiment may override any stage's settings."""
+    only: Set[str] = ()
+    """Run only the experiments with these names, models or datasets."""
+    report: Report = Report()
+    """Tables, figures and the page."""
+    compute: Compute = Compute()
+    """Settings that change no result and rerun nothing."""
+    output: Location = "results"
+    """The folder that people open."""
+    store: Location = "results/store"
+    """Where the stages keep their work. Studies share it."""
+    inherit: bool = True
+    """False in an overlay: resolve it from these defaults alone, without config.yaml."""
+
+    @model_validator(mode="after")
+    def _unique_names(self) -> Self:
+        titles = [experiment.title for experiment in self.experiments]
+        for title in titles:
+            if titles.count(title) > 1:
+                raise ValueError(f"experiments: two are called {title!r}; give each its own `name`")
+        return self
+
+    @property
+    def selected(self) -> list[Experiment]:
+        return [
+            e
+            for e in self.experiments
+            if not self.only or {e.title, e.model, e.dataset} & {*self.only}
+        ]

@@ -1,0 +1,1 @@
+"""Sampling, splits and labels, and the formats in which stages meet."""

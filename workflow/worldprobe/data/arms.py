@@ -1,0 +1,55 @@
+"""What a study compares, and where the work on each part lies."""
+
+import re
+from pathlib import Path
+
+from pydantic import BaseModel, TypeAdapter
+
+from worldprobe.config import Adaptation, Split
+from worldprobe.data.files import digest
+from worldprobe.data.subject import Subject
+
+STUDY = "study.json"
+
+
+class Run(BaseModel, frozen=True):
+    """One set of weights."""
+
+    seed: int | None
+    subject: Subject
+    plans: Path
+    labels: Path
+    activations: list[Path]
+    probes: Path
+
+
+class Arm(BaseModel, frozen=True):
+    """An experiment's adaptation at one checkpoint, with a run for each training seed."""
+
+    experiment: str
+    dataset: str
+    train_on: str
+    model: str
+    adaptation: Adaptation
+    step: int | None
+    in_series: bool
+    plan_split: Split
+    world: str
+    wording: dict[str, str | None]
+    """The dataset's settings that turn a problem into a prompt."""
+    after_verb: bool
+    embedding: str
+    episodes: dict[Split, Path]
+    train: Path
+    """The training split of `train_on`."""
+    runs: list[Run]
+
+
+ARMS = TypeAdapter(list[Arm])
+IDENTITY = ["experiment", "dataset", "train_on", "model", "adaptation", "step"]
+"""The columns that open every table."""
+
+
+def folder_name(name: str) -> str:
+    safe = re.sub(r"[^\w.-]+", "-", name).strip(".-")
+    return name if safe == name else f"{safe[:40]}-{digest(name)[:6]}".lstrip("-")

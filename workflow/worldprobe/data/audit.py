@@ -1,0 +1,137 @@
+"""The stage `audit`: do a world's abstractions satisfy their definitions?"""
+
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from worldprobe.data.catalogue import load_world
+from worldprobe.data.enumeration import Instance, Violation
+from worldprobe.data.files import write_json
+from worldprobe.errors import InputError
+from worldprobe.worlds import World
+from worldprobe.worlds.base import ABSTRACTIONS
+
+AUDIT = "audit.json"
+DEFINITIONS = {
+    "world": "merged states have the same rewards, and the same next abstract states",
+    "q": "merged states have the same Q* for every action",
+    "pi": "merged states share an optimal action",
+}
+MAX_PREDICATES = 13
+"""Beyond this, minimal sets are sought among a level's own predicates, or not at all."""
+
+
+def _outcome(instance: Instance, level: str, state: int, action: int) -> str:
+    if instance.goal[state]:
+        return "comes too late, as the goal is reached"
+    if not instance.legal[state, action]:
+        return f"is illegal, with {instance.distance[state]:g} steps to go"
+    if level == "world":
+        return f"leads to [{instance.world.tell(instance.states[instance.after[state, action]])}]"
+    cost, best = instance.cost[state, action], instance.distance[state]
+    return f"reaches the goal in {cost:g} steps ({'optimal' if cost == best else f'the best is {best:g}'})"
+
+
+def _counterexample(instance: Instance, level: str, found: Violation) -> dict[str, Any]:
+    action = instance.actions[found.action]
+    states = [instance.world.tell(instance.states[s]) for s in found.states]
+    lines = [
+        f"{n}. {told} Here `{action}` {_outcome(instance, level, state, found.action)}."
+        for n, (told, state) in enumerate(zip(states, found.states, strict=True), 1)
+    ]
+    text = "\n".join([f"With {instance.title}, the predicates merge these states:", *lines])
+    return {"instance": instance.title, "states": states, "action": action, "text": text}
+
+
+def _minimal_sets(instances: list[Instance], level: str, names: Sequence[str]) -> list[list[str]]:
+    found: list[list[str]] = []
+    for size in range(len(names) + 1):
+        for subset in combinations(names, size):
+            needless = any({*smaller} <= {*subset} for smaller in found)
+            if not needless and not any(
+                instance.violation(level, subset) for instance in instances
+            ):
+                found.append(list(subset))
+    return found
+
+
+def _same_partition(instance: Instance, first: list[str], second: list[str]) -> bool:
+    return (
+        len({int(instance.classes(names).max()) for names in (first, second, first + second)}) == 1
+    )
+
+
+def audit_world(world: World[Any]) -> dict[str, Any]:
+    instances, warnings = [], []
+    for title, seeds in world.instances().items():
+        try:
+            instances.append(Instance(world, title, seeds))
+        except InputError as error:
+            warnings.append(f"{title} was left out: {error}")
+    if not instances:
+        raise InputError("; ".join(["`instances` gives nothing to enumerate", *warnings]))
+    members = {
+        level: [p.name for p in world.predicates if level in p.levels] for level in ABSTRACTIONS
+    }
+    everything = [p.name for p in world.predicates if not p.optional]
+    result: dict[str, Any] = {}
+    for level, names in members.items():
+        result[level] = {
+            "predicates": names,
+            "abstract_states": len(np.unique(instances[-1].classes(names))),
+        }
+        if level in DEFINITIONS:
+            failures = (
+                _counterexample(i, level, v) for i in instances if (v := i.violation(level, names))
+            )
+            failure = next(failures, None)
+            pool = next((p for p in (everything, names) if len(p) <= MAX_PREDICATES), None)
+            minimal = None if pool is None else _minimal_sets(instances, level, pool)
+            result[level] |= {
+                "holds": not failure,
+                "counterexample": failure,
+                "minimal_sets": minimal,
+            }
+    if len(everything) > MAX_PREDICATES:
+        warnings.append(
+            f"with over {MAX_PREDICATES} predicates, the search for minimal sets is partial"
+        )
+    warnings += [
+        f"{a} and {b} merge the same states, so probes cannot tell these levels apart"
+        for a, b in combinations(ABSTRACTIONS, 2)
+        if all(_same_partition(instance, members[a], members[b]) for instance in instances)
+    ]
+    return result | {
+        "enumerated": {i.title: len(i.states) for i in instances},
+        "warnings": warnings,
+    }
+
+
+def in_words(result: dict[str, Any]) -> str:
+    sizes = "; ".join(
+        f"{title} ({count:,} states)" for title, count in result["enumerated"].items()
+    )
+    counts = ", ".join(f"{level} {result[level]['abstract_states']:,}" for level in ABSTRACTIONS)
+    lines = [
+        f"Enumerated: {sizes}. A pass is no proof for larger worlds.",
+        f"Abstract states in the last: {counts}.",
+    ]
+    for level, definition in DEFINITIONS.items():
+        found = result[level]
+        verdict = "holds" if found["holds"] else "DOES NOT HOLD"
+        lines += ["", f"{level} = {{{', '.join(found['predicates'])}}} {verdict} ({definition})."]
+        if found["counterexample"]:
+            lines += [f"  {line}" for line in found["counterexample"]["text"].splitlines()]
+        if found["minimal_sets"] is not None:
+            sets = "; ".join(f"{{{', '.join(names)}}}" for names in found["minimal_sets"])
+            lines.append(
+                f"  Minimal sets that do: {sets}." if sets else "  No set of the predicates does."
+            )
+    return "\n".join(lines + [f"\nWarning: {warning}." for warning in result["warnings"]])
+
+
+def audit(out: Path, world: str) -> None:
+    write_json(out / AUDIT, audit_world(load_world(world)))

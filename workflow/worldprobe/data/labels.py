@@ -1,0 +1,97 @@
+"""The stage `label`: every predicate at every probed state."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+from pydantic import BaseModel, TypeAdapter
+
+from worldprobe.config import Embedding, Split
+from worldprobe.data.catalogue import load_world
+from worldprobe.data.episodes import Episode, read_episodes
+from worldprobe.worlds import Predicate, World
+from worldprobe.worlds.play import current, walk
+
+LABELS = "labels.parquet"
+PREDICATES = "predicates.json"
+
+
+class Declaration(BaseModel, frozen=True, from_attributes=True):
+    """What later stages know of a predicate."""
+
+    name: str
+    kind: Literal["class", "choice", "set"]
+    levels: tuple[str, ...]
+    candidates: str | None
+    position: Literal["state", "verb"]
+    embedding: Embedding
+    optional: bool
+
+
+_DECLARATIONS = TypeAdapter(list[Declaration])
+
+
+def read_declarations(folder: Path) -> list[Declaration]:
+    return _DECLARATIONS.validate_json((folder / PREDICATES).read_bytes())
+
+
+def write_declarations(folder: Path, declarations: list[Declaration]) -> None:
+    (folder / PREDICATES).write_bytes(_DECLARATIONS.dump_json(declarations, indent=1))
+
+
+def column(predicate: str) -> str:
+    """The column with a predicate's label: a JSON list of slots, null where it does not apply."""
+    return f"label:{predicate}"
+
+
+def _slots(predicate: Predicate, state: Any) -> list[Any]:
+    value = predicate.read(state)
+    slots = list(value or ()) if predicate.slotted else [value]
+    if predicate.kind == "set":
+        return [None if slot is None else sorted(set(slot)) for slot in slots]
+    return slots
+
+
+def label_episode(
+    world: World[Any], predicates: list[Predicate], episode: Episode
+) -> Iterator[dict[str, Any]]:
+    problem = json.loads(episode["problem"])
+    states = walk(world, current(world, problem), episode["plan"])
+    start = world.start(problem)
+    at_start = {p.name: _slots(p, start) for p in predicates}
+    entities = json.dumps({kind: list(names) for kind, names in world.entities(start).items()})
+    for step, action in enumerate(episode["plan"]):
+        if episode["starts"][step] < 0:
+            continue
+        values = {p.name: _slots(p, states[step]) for p in predicates}
+        changed = {
+            name: [i for i, slot in enumerate(slots) if [slot] != at_start[name][i : i + 1]]
+            for name, slots in values.items()
+        }
+        yield {
+            "episode": episode["episode"],
+            "step": step,
+            "action": action,
+            "history": json.dumps([*problem.get("history", []), *episode["plan"][:step]]),
+            "entities": entities,
+            "changed": json.dumps(changed),
+            **{column(name): json.dumps(slots) for name, slots in values.items()},
+        }
+
+
+def label(out: Path, world: str, episodes: dict[Split, Path], slots: dict[str, int]) -> None:
+    rules = load_world(world)
+    predicates = [replace(p, slots=slots.get(p.name, p.slots)) for p in rules.predicates]
+    rows = [
+        {"split": split, **row}
+        for split, folder in episodes.items()
+        for episode in read_episodes(folder)
+        for row in label_episode(rules, predicates, episode)
+    ]
+    columns = ["split", "episode", "step", "action", "history", "entities", "changed"]
+    table = pd.DataFrame(rows, columns=[*columns, *(column(p.name) for p in predicates)])
+    table.to_parquet(out / LABELS)
+    write_declarations(out, [Declaration.model_validate(predicate) for predicate in predicates])

@@ -1,0 +1,46 @@
+"""The record that `fetch_model` leaves of a model, and the meaning of a layer's number."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from worldprobe.config import Layers
+from worldprobe.errors import InputError
+
+RECORD = "model.json"
+
+
+class Files(BaseModel, frozen=True):
+    """A local folder, or a repository on the Hub at a commit."""
+
+    source: str
+    commit: str | None
+    digest: str
+
+
+class ModelRecord(BaseModel, frozen=True):
+    weights: Files
+    tokenizer: Files
+    adapter: Files | None
+    trust_remote_code: bool
+    blocks: int
+    hidden_size: int
+    context: int | None
+    parameters: int
+
+
+def read_record(folder: Path) -> ModelRecord:
+    return ModelRecord.model_validate_json((folder / RECORD).read_bytes())
+
+
+def resolve_layers(layers: Layers, blocks: int) -> list[int]:
+    """Indices from 0 into the `blocks + 1` hidden states."""
+    if layers == "all":
+        return list(range(blocks + 1))
+    for layer in layers:
+        if not -blocks - 1 <= layer <= blocks:
+            raise InputError(
+                f"activations.layers: a model of {blocks} blocks has no layer {layer}; "
+                f"choose from {-blocks - 1} to {blocks}, a fraction such as 0.8, or `all`"
+            )
+    return sorted({round(x * blocks) if isinstance(x, float) else x % (blocks + 1) for x in layers})

@@ -1,0 +1,90 @@
+"""Drawing the problems of a split, and their gold plans."""
+
+import zlib
+from collections import Counter
+from itertools import cycle, islice, product
+from random import Random
+from typing import Any
+
+from worldprobe.config import Dataset, Split
+from worldprobe.errors import InputError
+from worldprobe.worlds import Problem, World
+from worldprobe.worlds.base import PlanError
+from worldprobe.worlds.play import current
+
+PATIENCE = 30_000
+"""A split is given up after this many draws in a row bring nothing new."""
+_OWNERS: tuple[Split, ...] = (*["train"] * 4, "probe", "probe", "validation", "test")  # type: ignore[arg-type]
+
+
+def split_of(identity: str) -> Split:
+    """A problem belongs to one split by its hash, whatever the seed and the sizes.
+
+    So no split depends on another's size, and no dataset tests on what another trains on.
+    """
+    return _OWNERS[zlib.crc32(identity.encode()) % 251 % len(_OWNERS)]
+
+
+def sample_split(world: World[Any], dataset: Dataset, split: Split) -> list[Problem]:
+    """Distinct problems, with equal shares of each variant and plan length."""
+    count = getattr(dataset, split)
+    rng = Random(f"{dataset.seed} {split}")
+    options = dataset.world_options()
+    variants = dataset.variants or world.variants
+    lengths = range(dataset.plan_length[0], dataset.plan_length[1] + 1)
+    wanted = Counter(islice(cycle(product(lengths, variants)), count))
+    found: dict[str, Problem] = {}
+    for variant in variants:
+        misses = 0
+        while missing := [length for length in lengths if wanted[length, variant]]:
+            if misses > PATIENCE:
+                raise InputError(
+                    f"{split}: {count} problems were asked for, but after {len(found)} the world "
+                    f"gives no new one with a plan of {missing[0]} actions; lower `{split}`, "
+                    f"change `plan_length`, or enlarge the world (this split owns "
+                    f"{_OWNERS.count(split)}/{len(_OWNERS)} of all problems)"
+                )
+            misses += 1
+            problem = {
+                **world.sample(rng, variant, options),
+                "world": world.name,
+                "variant": variant,
+            }
+            identity = world.identity(problem)
+            if split_of(identity) != split or identity in found:
+                continue
+            length = len(_plan_or_none(world, current(world, problem)) or ())
+            if length in missing:
+                wanted[length, variant] -= 1
+                found[identity] = problem
+                misses = 0
+    return rng.sample(list(found.values()), count)
+
+
+def _plan_or_none(world: World[Any], state: Any) -> list[str] | None:
+    try:
+        return world.plan(state)
+    except PlanError:
+        return None
+
+
+def gold_plan(world: World[Any], state: Any, detours: float, rng: Random) -> list[str]:
+    """The optimal plan, with at most as many random detours as it has actions."""
+    remaining = world.plan(state)
+    allowance = len(remaining) if detours else 0
+    plan: list[str] = []
+    while remaining and allowance:
+        options = {remaining[0]: remaining[1:]}
+        if rng.random() < detours and (worse := _detours(world, state, len(remaining))):
+            options, allowance = worse, allowance - 1
+        action, remaining = rng.choice(list(options.items()))
+        plan.append(action)
+        state = world.step(state, action)
+    return plan + remaining
+
+
+def _detours(world: World[Any], state: Any, distance: int) -> dict[str, list[str]]:
+    """Each legal action that brings the goal no nearer, with the optimal plan after it."""
+    following = {action: world.step(state, action) for action in world.actions(state)}
+    plans = {a: _plan_or_none(world, s) for a, s in following.items() if s is not None}
+    return {action: plan for action, plan in plans.items() if plan and len(plan) >= distance}

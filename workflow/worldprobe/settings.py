@@ -1,0 +1,132 @@
+"""From config files to a validated Config."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from worldprobe.config import Config, Dataset, Experiment, Stages
+from worldprobe.data.catalogue import load_world
+from worldprobe.data.files import read_text
+from worldprobe.errors import InputError, in_words, unknown
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        data = yaml.load(read_text(path), _Loader) or {}
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: {error}") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{path}: must be a mapping of keys to values")
+    return data
+
+
+def merge(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings merge and all else is replaced, as with Snakemake's --configfile."""
+    merged = dict(base)
+    for key, value in overlay.items():
+        both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both else value
+    return merged
+
+
+def load_config(overlay: Mapping[str, Any], base: Path = Path("config.yaml")) -> Config:
+    """config.yaml under an overlay, unless that says `inherit: false`."""
+    try:
+        inherits = TypeAdapter(bool).validate_python(overlay.get("inherit", True))
+    except ValidationError as error:
+        raise in_words(error, "inherit") from None
+    return resolve(merge(read_yaml(base), overlay) if inherits else overlay)
+
+
+def resolve(data: Mapping[str, Any]) -> Config:
+    try:
+        # A section whose keys are all commented out reads as null.
+        given = Config.model_validate({k: v for k, v in data.items() if v is not None})
+    except ValidationError as error:
+        raise in_words(error) from None
+    shared = given.model_dump(include=set(Stages.model_fields), exclude_unset=True)
+    experiments = (merge(shared, e.model_dump(exclude_unset=True)) for e in given.experiments)
+    config = given.model_copy(
+        update={"experiments": tuple(map(Experiment.model_validate, experiments))}
+    )
+    _check_references(config)
+    return config
+
+
+@contextmanager
+def _under(key: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+def _require_known(key: str, what: str, names: Any, known: Any) -> None:
+    for name in names:
+        if name is not None and name not in known:
+            raise InputError(f"{key}: {unknown(what, name, known)}")
+
+
+def _check_references(config: Config) -> None:
+    for i, e in enumerate(config.experiments):
+        _require_known(f"experiments.{i}.dataset", "dataset", [e.dataset], config.datasets)
+        _require_known(f"experiments.{i}.train_on", "dataset", [e.train_on], config.datasets)
+        _require_known(f"experiments.{i}.model", "model", [e.model], config.models)
+    titles = [e.title for e in config.experiments]
+    used = [*titles, *(name for e in config.experiments for name in (e.model, e.dataset))]
+    _require_known("only", "experiment, model or dataset", config.only, used)
+    for name, table in config.report.tables.items():
+        _require_known(f"report.tables.{name}.experiments", "experiment", table.experiments, titles)
+    for e in config.selected:
+        for alias in {e.dataset, e.train_on or e.dataset}:
+            _check_dataset(f"datasets.{alias}", config.datasets[alias])
+        predicates = load_world(config.datasets[e.dataset].world).predicates
+        _require_known(
+            "probe.predicates", "predicate", e.probe.predicates or (), [p.name for p in predicates]
+        )
+        _require_known(
+            "probe.slots",
+            "padded predicate",
+            e.probe.slots,
+            [p.name for p in predicates if p.slots],
+        )
+        model = config.models[e.model]
+        adapted = model.adapter or any(c.adapter for c in model.checkpoints.values())
+        if adapted and {*e.adaptations} - {"none", "icl"}:
+            raise InputError(
+                f"{e.title}: {e.model} has an `adapter`, so `adaptations` may be `none` and `icl`"
+            )
+        if model.checkpoints and (e.finetune.checkpoints or e.scratch.checkpoints):
+            raise InputError(
+                f"{e.title}: give `checkpoints` to the model or to its training, not to both"
+            )
+
+
+def _check_dataset(key: str, dataset: Dataset) -> None:
+    with _under(f"{key}.world"):
+        world = load_world(dataset.world)
+    _require_known(f"{key}.variants", "variant", dataset.variants or (), world.variants)
+    for split, path in dataset.files.items():
+        if not Path(path).is_file():
+            raise InputError(f"{key}.files.{split}: there is no file {path}")
