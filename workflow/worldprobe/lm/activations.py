@@ -1,0 +1,170 @@
+"""The stage `dump_activations`: one forward pass an episode, streamed to disk."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from worldprobe.config import Activations
+from worldprobe.data import dumps
+from worldprobe.data.episodes import Episode, read_episodes, shard_of
+from worldprobe.data.files import write_json
+from worldprobe.data.models import read_record, resolve_layers
+from worldprobe.data.progress import progress
+from worldprobe.data.subject import Subject
+from worldprobe.errors import InputError
+from worldprobe.lm.loading import LanguageModel, load_model
+from worldprobe.lm.prompts import Encoded, Prompter, load_prompter
+from worldprobe.lm.states import Reading, read_states
+
+CHUNK = 256
+"""Episodes that are sorted by length together, and the most that a kill can lose."""
+
+
+class Row(NamedTuple):
+    """One row of a dump: the mean state over `tokens`. `word` is an entity's own token ids."""
+
+    role: str
+    step: int
+    name: str
+    tokens: list[int]
+    word: tuple[int, ...] = ()
+
+
+def rows_of(episode: Episode, encoded: Encoded, settings: Activations) -> list[Row]:
+    steps = [step for step, start in enumerate(episode["starts"]) if start >= 0]
+    if not steps:
+        return []
+    if settings.states == "one":
+        steps = [Random(episode["episode"]).choice(steps)]
+    rows = [Row("state", t, "", [encoded.before(episode["starts"][t])]) for t in steps]
+    if settings.after_verb:
+        rows += [
+            Row("verb", t, "", [encoded.before(episode["verb_ends"][t] - 1) + 1]) for t in steps
+        ]
+    mentions: dict[str, list[range]] = {}
+    for mention in episode["mentions"]:
+        tokens = encoded.covering(mention["start"], mention["end"])
+        mentions.setdefault(mention["name"], []).append(tokens)
+    for name, spans in mentions.items():
+        word = tuple(encoded.prompt[token] for token in spans[0])
+        rows.append(Row("entity", -1, name, sorted({span[-1] for span in spans}), word))
+    return rows
+
+
+def _readings(encoded: Encoded, rows: list[Row], per_state: bool) -> list[Reading]:
+    """The passes that give an episode's rows, in their order."""
+    ids = encoded.prompt + encoded.answer
+    parts = [rows]
+    if per_state:
+        parts = [[row] for row in rows if not row.word] + [[row for row in rows if row.word]]
+    return [Reading(ids, [row.tokens for row in part]) for part in parts if part]
+
+
+def extract(
+    model: LanguageModel,
+    prompter: Prompter,
+    episodes: Sequence[Episode],
+    layers: list[int],
+    settings: Activations,
+) -> Iterator[tuple[int, dict[int, torch.Tensor]]]:
+    """Runs of rows for each layer, with the place of their first row among these episodes' rows."""
+    readings = [
+        reading
+        for episode, encoded in zip(episodes, prompter.encode(episodes), strict=True)
+        for reading in _readings(encoded, rows_of(episode, encoded, settings), settings.per_state)
+    ]
+    places = np.cumsum([0, *(len(reading.groups) for reading in readings)])
+    size = 1 if settings.per_state else settings.batch_size
+    for i, states in read_states(model, readings, layers, size):
+        yield int(places[i]), states
+
+
+def _index(
+    prompter: Prompter, chunks: list[list[Episode]], settings: Activations
+) -> tuple[list[pd.DataFrame], list[tuple[int, ...]]]:
+    """The index of each chunk, and the token ids of the distinct words."""
+    words: dict[tuple[int, ...], int] = {}
+    parts = []
+    for chunk in chunks:
+        records = [
+            (
+                episode["episode"],
+                *row[:3],
+                row.tokens[-1],
+                words.setdefault(row.word, len(words)) if row.word else -1,
+            )
+            for episode, encoded in zip(chunk, prompter.encode(chunk), strict=True)
+            for row in rows_of(episode, encoded, settings)
+        ]
+        types = {"episode": str, "role": str, "step": int, "name": str, "token": int, "word": int}
+        parts.append(pd.DataFrame(records, columns=list(types)).astype(types))
+    return parts, list(words)
+
+
+class _Writer:
+    """Writes rows into an NPY file. A memory map would keep them all resident."""
+
+    def __init__(self, path: Path, shape: tuple[int, int], resume: bool) -> None:
+        if not resume:
+            np.lib.format.open_memmap(path, "w+", np.float32, shape)
+        self.start = path.stat().st_size - 4 * shape[0] * shape[1]
+        self.file = path.open("r+b")
+
+    def write(self, row: int, values: torch.Tensor) -> None:
+        self.file.seek(self.start + 4 * row * values.shape[1])
+        self.file.write(values.numpy().tobytes())
+
+    def sync(self) -> None:
+        self.file.flush()
+        os.fsync(self.file.fileno())
+
+
+def dump_activations(
+    out: Path, subject: Subject, episodes: list[Path], settings: Activations, shard: tuple[int, int]
+) -> None:
+    everything = [episode for folder in episodes for episode in read_episodes(folder)]
+    own = shard_of(everything, shard)
+    chunks = [own[start : start + CHUNK] for start in range(0, max(len(own), 1), CHUNK)]
+    record = read_record(subject.record)
+    layers = resolve_layers(settings.layers, record.blocks)
+    prompter = load_prompter(subject, everything[0]["instruction"])
+    index, words = _index(prompter, chunks, settings)
+    firsts = np.cumsum([0, *map(len, index)]).tolist()
+    marker = out / "resume.json"
+    done = json.loads(marker.read_text())["chunks"] if marker.exists() else 0
+    if done:
+        print(f"resuming after {done} of {len(chunks)} chunks")
+    model = load_model(subject)
+    shape = (firsts[-1], record.hidden_size)
+    writers = {layer: _Writer(dumps.layer_file(out, layer), shape, done > 0) for layer in layers}
+    for c in progress(range(done, len(chunks)), f"chunks of {CHUNK} episodes"):
+        for place, states in extract(model, prompter, chunks[c], layers, settings):
+            for layer, values in states.items():
+                if not values.isfinite().all():
+                    raise InputError(
+                        f"layer {layer} is not finite; give the model `precision: fp32`"
+                    )
+                writers[layer].write(firsts[c] + place, values)
+        for writer in writers.values():
+            writer.sync()
+        write_json(marker, {"chunks": c + 1})
+    for writer in writers.values():
+        writer.file.close()
+    np.save(out / dumps.WORDS, word_embeddings(model, words))
+    pd.concat(index, ignore_index=True).to_parquet(out / dumps.INDEX)
+
+
+@torch.inference_mode()
+def word_embeddings(model: LanguageModel, words: list[tuple[int, ...]]) -> dumps.Floats:
+    embed = model.get_input_embeddings()
+    vectors = np.empty((len(words), embed.weight.shape[1]), np.float32)
+    for row, word in enumerate(words):
+        vectors[row] = embed(torch.tensor(word, device=model.device)).float().mean(0).cpu().numpy()
+    return vectors

@@ -1,0 +1,46 @@
+"""The Muon optimiser (Jordan et al. 2024), with AdamW's update size (Liu et al. 2025).
+
+`torch.optim.Muon` iterates in bf16, one matrix at a time, which is very slow on a processor
+without bf16. This one takes all matrices of one shape together, in fp32.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+MOMENTUM = 0.9
+_QUINTIC = (3.4445, -4.775, 2.0315)
+
+
+def orthogonalize(matrices: torch.Tensor) -> torch.Tensor:
+    """(batch, rows, columns), with the singular values brought near 1 by Newton-Schulz steps."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalize(matrices.mT).mT
+    a, b, c = _QUINTIC
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = a * x + (b * gram + c * gram @ gram) @ x
+    return x
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, matrices: Iterable[torch.Tensor]) -> None:
+        by_shape = defaultdict(list)
+        for matrix in matrices:
+            by_shape[matrix.shape, matrix.device].append(matrix)
+        super().__init__([{"params": group} for group in by_shape.values()], {"lr": 0.0})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            matrices = group["params"]
+            gradients = torch.stack([m.grad if m.grad is not None else 0 * m for m in matrices])
+            momentum = self.state[matrices[0]].setdefault("momentum", torch.zeros_like(gradients))
+            momentum.lerp_(gradients, 1 - MOMENTUM)
+            updates = orthogonalize(gradients.lerp(momentum, MOMENTUM))
+            rate = group["lr"] * 0.2 * max(matrices[0].shape) ** 0.5
+            for matrix, update in zip(matrices, updates, strict=True):
+                matrix.add_(update, alpha=-rate)

@@ -1,0 +1,34 @@
+"""Which examples each training step takes, and at what learning rate. Both follow from the seed."""
+
+from collections.abc import Sequence
+from math import ceil
+from random import Random
+
+from worldprobe.config import Training
+
+WINDOW = 10
+"""Batches whose examples are sorted by length together: enough to save most of the padding."""
+
+
+def count_steps(episodes: int, settings: Training) -> int:
+    examples = min(episodes, settings.examples or episodes)
+    return ceil(examples / settings.batch_size) * settings.epochs
+
+
+def batches(lengths: Sequence[int], settings: Training, seed: int) -> list[list[int]]:
+    rng, size = Random(seed), settings.batch_size
+    steps = []
+    for _ in range(settings.epochs):
+        order = rng.sample(range(len(lengths)), len(lengths))
+        for start in range(0, len(order), size * WINDOW):
+            window = sorted(order[start : start + size * WINDOW], key=lengths.__getitem__)
+            cut = [window[i : i + size] for i in range(0, len(window), size)]
+            steps += rng.sample(cut, len(cut))
+    return steps
+
+
+def learning_rate(step: int, steps: int, settings: Training) -> float:
+    """A linear rise, a plateau, and a linear fall. Steps count from 0."""
+    rise = (step + 1) / max(settings.warmup * steps, 1)
+    fall = (steps - step) / max(settings.decay * steps, 1)
+    return settings.learning_rate * min(rise, 1, fall)
