@@ -1,0 +1,1 @@
+"""Features, training, scores and baselines of the probes."""

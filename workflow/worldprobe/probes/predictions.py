@@ -1,0 +1,91 @@
+"""The table of predictions: a row for each held-out state, slot and seed."""
+
+import json
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from worldprobe.probes.targets import Bools, Targets, best_of
+
+
+def decide(kind: str, logits: npt.NDArray[Any], mask: Bools) -> Bools:
+    return (logits > 0) & mask if kind == "set" else best_of(logits, mask)
+
+
+def chance(targets: Targets) -> npt.NDArray[np.float64]:
+    """(states, slots): the probability that RANDOM gives the true answer."""
+    truth, mask, rates = targets.truth, targets.mask, targets.rates()
+    if targets.kind == "class":
+        return np.asarray((rates * truth).sum(-1))
+    if targets.kind == "choice":
+        return np.asarray(1 / np.maximum(mask.sum(-1), 1))
+    return np.asarray(np.where(mask, np.where(truth, rates, 1 - rates), 1).prod(-1))
+
+
+def constant_answers(targets: Targets) -> Bools:
+    """(states, slots, options): for each slot, the fixed answer that is most often right in training."""
+    train = np.flatnonzero(targets.split("probe"))
+    scores = np.zeros(targets.truth.shape)
+    for s in range(len(targets.slots)):
+        rows = train[targets.valid[train, s]]
+        answers = Counter(
+            tuple(
+                name
+                for name, yes in zip(targets.options[i], targets.truth[i, s], strict=False)
+                if yes
+            )
+            for i in rows
+        )
+        commonest, count = answers.most_common(1)[0]
+        everything = (targets.truth[rows, s] == targets.mask[rows, s]).all(-1).sum() > count
+        for i, names in enumerate(targets.options):
+            scores[i, s, : len(names)] = [
+                everything or name in commonest if targets.kind == "set" else answers[name,]
+                for name in names
+            ]
+    return decide(targets.kind, scores, targets.mask)
+
+
+class Tabulator:
+    """Lays predictions beside the truth, for the validation and test states."""
+
+    def __init__(self, targets: Targets, predicate: str) -> None:
+        self.targets = targets
+        self.held_out = np.flatnonzero(~targets.split("probe"))
+        self.row, self.slot = np.nonzero(targets.valid[self.held_out])
+        self.state = self.held_out[self.row]
+        states = targets.states.iloc[self.state].reset_index(drop=True)
+        slots = np.array(targets.slots)[self.slot]
+        self.base = states[["split", "episode", "step"]].assign(
+            slot=slots,
+            changed=[
+                s in json.loads(c)[predicate] for s, c in zip(slots, states["changed"], strict=True)
+            ],
+            truth=self._answers(self.state, targets.truth[self.state, self.slot]),
+            chance=chance(targets)[self.state, self.slot],
+        )
+
+    def _answers(self, states: npt.NDArray[np.int64], chosen: Bools) -> list[str]:
+        return [
+            self.targets.answer(i, row)
+            for i, row in zip(states.tolist(), chosen.tolist(), strict=True)
+        ]
+
+    def table(
+        self, seed: int, slots: list[int], chosen: Bools, bits: npt.NDArray[Any]
+    ) -> pd.DataFrame:
+        """`chosen` and `bits` cover the held-out states and these slots."""
+        keep = np.isin(self.slot, slots)
+        state, slot = self.state[keep], self.slot[keep]
+        place = self.row[keep], np.searchsorted(slots, slot)
+        mask = self.targets.mask[state, slot]
+        agree = (chosen[place] == self.targets.truth[state, slot]) & mask
+        return self.base.loc[keep].assign(
+            seed=seed,
+            predicted=self._answers(state, chosen[place]),
+            per_candidate=agree.sum(-1) / mask.sum(-1),
+            bits=bits[place],
+        )

@@ -1,0 +1,42 @@
+"""The folder that `train_probes` writes: probes.parquet lists its predictions and weights."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import pandas as pd
+
+INDEX = "probes.parquet"
+
+
+class Design(NamedTuple):
+    """One probe, trained once for each seed."""
+
+    predicate: str
+    inputs: Literal["state", "embedding", "history", "constant", "control"]
+    """`state` is the probe proper, and `control` the same on random labels. The rest never see h_t."""
+    layer: int = -1
+    """-1 where the probe depends on no layer."""
+    embedding: str = "none"
+    width: int = 0
+    depth: int = 0
+
+    @property
+    def name(self) -> str:
+        return "_".join(map(str, self))
+
+    def predictions(self, folder: Path) -> Path:
+        return folder / "predictions" / f"{self.name}.parquet"
+
+    def weights(self, folder: Path, seed: int, slot: int) -> Path:
+        """`slot` is the first of the network's slots."""
+        return folder / "weights" / f"{self.name}_seed{seed}_slot{slot}.safetensors"
+
+    def alone(self) -> "Design":
+        """The same probe on the candidate's embedding alone."""
+        return self._replace(
+            inputs="embedding", layer=-1 if self.embedding == "word" else self.layer
+        )
+
+
+def read_designs(folder: Path) -> list[Design]:
+    return [Design(**row) for row in pd.read_parquet(folder / INDEX).to_dict("records")]  # type: ignore[misc]

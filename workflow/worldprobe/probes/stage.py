@@ -1,0 +1,125 @@
+"""The stage `train_probes`: every probe and baseline for one model. It resumes probe by probe."""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors.torch import save_file
+
+from worldprobe.config import Probe
+from worldprobe.data.dumps import Dump
+from worldprobe.data.files import atomically
+from worldprobe.data.labels import LABELS, Declaration, read_declarations, write_declarations
+from worldprobe.data.progress import progress
+from worldprobe.probes import features
+from worldprobe.probes.features import Features, Ints, Vectors
+from worldprobe.probes.predictions import Tabulator, chance, constant_answers, decide
+from worldprobe.probes.results import INDEX, Design
+from worldprobe.probes.targets import Targets, build_targets, control_task
+from worldprobe.probes.training import fit
+
+HISTORY_PROBE = Probe(width=(64,), epochs=15, learning_rate=1e-2, batch_size=128, standardize=False)
+"""The history is a few counts, whatever the model, so its probe has settings of its own."""
+
+
+def designs(predicate: Declaration, layers: list[int], settings: Probe) -> Iterator[Design]:
+    yield Design(predicate.name, "constant")
+    yield Design(predicate.name, "history")
+    embeddings = ("word", "contextual") if predicate.candidates else ("none",)
+    shapes = sorted({(w if d > 1 else 0, d) for w, d in product(settings.width, settings.depth)})
+    for layer, embedding, shape in product(layers, embeddings, shapes):
+        design = Design(predicate.name, "state", layer, embedding, *shape)
+        yield design
+        if predicate.candidates:
+            yield design.alone()
+        if settings.control_task:
+            yield design._replace(inputs="control")
+
+
+class _Bench:
+    """Trains the designs of one predicate."""
+
+    def __init__(
+        self, out: Path, predicate: Declaration, targets: Targets, dump: Dump, settings: Probe
+    ) -> None:
+        self.out, self.targets, self.dump, self.settings = out, targets, dump, settings
+        self.predicate, self.role = predicate, features.role_of(predicate, targets.states)
+
+    @cached_property
+    def candidates(self) -> Ints:
+        return features.candidate_rows(self.targets, self.dump)
+
+    @cached_property
+    def real(self) -> Tabulator:
+        return Tabulator(self.targets, self.predicate.name)
+
+    @cached_property
+    def control(self) -> Tabulator:
+        return Tabulator(control_task(self.targets), self.predicate.name)
+
+    def features(self, design: Design) -> Features:
+        if design.inputs == "history":
+            return features.history_features(self.targets, with_verb=self.role == "verb")
+        h = e = None
+        if design.layer >= 0:
+            table = self.dump.layer(design.layer)
+            if design.inputs != "embedding":
+                h = Vectors(table, self.targets.states[self.role].to_numpy(np.int64))
+            if design.embedding == "contextual":
+                e = Vectors(table, self.candidates)
+        if design.embedding == "word":
+            e = features.word_vectors(self.dump, self.candidates)
+        return Features(h, e)
+
+    def tables(self, design: Design) -> Iterator[pd.DataFrame]:
+        tabulator = self.control if design.inputs == "control" else self.real
+        targets, held_out = tabulator.targets, tabulator.held_out
+        if design.inputs == "constant":
+            chosen = constant_answers(targets)[held_out]
+            bits = -np.log2(np.maximum(chance(targets)[held_out], 1 / len(targets.states)))
+            yield tabulator.table(0, list(range(len(targets.slots))), chosen, bits)
+            return
+        settings, shape = self.settings, (max(design.width, 1), design.depth)
+        if design.inputs == "history":
+            settings = HISTORY_PROBE.model_copy(update={"seeds": settings.seeds})
+            shape = settings.width[0], settings.depth[0]
+        for fitted in fit(targets, self.features(design), settings, *shape):
+            slots = [targets.slots[s] for s in fitted.slots]
+            if design.inputs == "state" and settings.keep_weights:
+                about = {"kind": targets.kind, "slots": slots}
+                about |= {"classes": targets.options[0]} if targets.kind == "class" else {}
+                with atomically(design.weights(self.out, fitted.seed, slots[0])) as partial:
+                    save_file(fitted.weights, partial, {"probe": json.dumps(about)})
+            chosen = decide(targets.kind, fitted.logits, targets.mask[held_out][:, fitted.slots])
+            yield tabulator.table(fitted.seed, fitted.slots, chosen, fitted.bits)
+
+
+def train_probes(out: Path, labels: Path, activations: list[Path], settings: Probe) -> None:
+    dump = Dump(activations)
+    states = features.probed_states(pd.read_parquet(labels / LABELS), dump)
+    declared = read_declarations(labels)
+    wanted = settings.predicates or [p.name for p in declared if not p.optional]
+    predicates = [p for p in declared if p.name in wanted]
+    write_declarations(out, predicates)
+    work = []
+    for predicate in predicates:
+        if targets := build_targets(states, predicate, settings.candidates):
+            bench = _Bench(out, predicate, targets, dump, settings)
+            work += [
+                (bench, design)
+                for design in dict.fromkeys(designs(predicate, dump.layers, settings))
+            ]
+        else:
+            print(f"{predicate.name} is n/a: it never varies in training, or a split lacks it")
+    for bench, design in progress(work, "probes"):
+        if not design.predictions(out).exists():
+            table = pd.concat(bench.tables(design), ignore_index=True)
+            with atomically(design.predictions(out)) as partial:
+                table.to_parquet(partial)
+    pd.DataFrame([design for _, design in work], columns=list(Design._fields)).to_parquet(
+        out / INDEX
+    )

@@ -1,0 +1,69 @@
+"""A stored probe, applied to new vectors."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file
+
+from worldprobe.errors import InputError
+from worldprobe.probes import network
+from worldprobe.probes.results import Design
+
+
+class Probe:
+    """Public: `layer`, `embedding` and `predict`."""
+
+    def __init__(self, folder: Path, design: Design, seed: int) -> None:
+        self.layer, self.embedding = design.layer, design.embedding
+        self._networks = []
+        for path in sorted(folder.glob(f"weights/{design.name}_seed{seed}_slot*.safetensors")):
+            with safe_open(path, "pt") as file:
+                self._networks.append((json.loads(file.metadata()["probe"]), load_file(path)))
+        if not self._networks:
+            raise InputError(
+                f"{design.predicate} has no stored weights for seed {seed}; "
+                "see `probe.seeds` and `probe.keep_weights`"
+            )
+
+    def predict(
+        self, h: npt.ArrayLike, candidates: Mapping[str, npt.ArrayLike] | None = None
+    ) -> dict[int, Any]:
+        """The value of each slot, from one state's h_t and its candidates' embeddings by name."""
+        if (self.embedding == "none") == bool(candidates):
+            raise InputError("a choice or a set needs `candidates`, and a class takes none")
+        names = list(candidates or ())
+        values: dict[int, Any] = {}
+        for about, tensors in self._networks:
+            weights = {k: v for k, v in tensors.items() if not k.endswith(("_mean", "_sd"))}
+            state = _scaled([h], tensors, "h")
+            if candidates:
+                e = _scaled(list(candidates.values()), tensors, "e")
+                logits = network.forward(weights, state, e, torch.zeros(len(e), dtype=torch.long))[
+                    0
+                ].T
+            else:
+                logits = network.forward(weights, state, None, None).view(len(about["slots"]), -1)
+            for slot, row in zip(about["slots"], logits, strict=True):
+                if about["kind"] == "set":
+                    values[slot] = sorted(name for name, x in zip(names, row, strict=True) if x > 0)
+                else:
+                    best = int(row.argmax())
+                    values[slot] = names[best] if names else json.loads(about["classes"][best])
+        return dict(sorted(values.items()))
+
+
+def _scaled(
+    vectors: list[npt.ArrayLike], tensors: dict[str, torch.Tensor], name: str
+) -> torch.Tensor:
+    rows, mean = torch.tensor(np.array(vectors, np.float32)), tensors[f"{name}_mean"]
+    if rows.shape[1:] != mean.shape:
+        raise InputError(
+            f"the probe takes vectors of {len(mean)} numbers, not of shape {tuple(rows.shape[1:])}"
+        )
+    return (rows - mean) / tensors[f"{name}_sd"]
