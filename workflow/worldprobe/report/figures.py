@@ -1,0 +1,143 @@
+"""The stage `figures`: each dataset's figures, as PNG and PDF, with the CSV behind each."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from worldprobe.data.arms import IDENTITY
+from worldprobe.report import plots
+from worldprobe.report.formats import arm_titles, latest, write_csv
+from worldprobe.report.tables import read_tables
+
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "pdf.fonttype": 42,  # embedded TrueType, as journals ask
+    "text.parse_math": False,  # a $ in a name is a dollar sign
+}
+CAPTIONS = {
+    "abstractions": "Mean recovery of each abstraction: as the paper has it, and net of the baselines.",
+    "predicates": "Recovery of each predicate, coloured by the coarsest abstraction that it belongs to.",
+    "embeddings": "The predicates over entities, with both embeddings of the candidates.",
+    "planning": "Legal, successful and optimal answers.",
+    "layers": "Net recovery at each layer. Grey cells have a baseline near the ceiling.",
+    "series": "Recovery and success over training.",
+    "loss": "Training loss, with its running mean.",
+}
+Plot = Callable[[pd.DataFrame, Axes], None]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A figure: its rows, and its panels with their titles."""
+
+    rows: pd.DataFrame
+    panels: list[tuple[str, pd.DataFrame, Plot]]
+    size: tuple[float, float]
+    """Of one panel, in inches."""
+    across: int = 3
+
+    def draw(self) -> Figure:
+        across = min(self.across, len(self.panels))
+        down = ceil(len(self.panels) / across)
+        with mpl.rc_context(STYLE):
+            figure = Figure(
+                (max(self.size[0] * across, 6), self.size[1] * down + 0.4), layout="constrained"
+            )
+            entries: dict[str, Any] = {}
+            for i, (title, rows, plot) in enumerate(self.panels, 1):
+                ax = figure.add_subplot(down, across, i, title=title)
+                plot(rows, ax)
+                if legend := ax.get_legend():
+                    entries |= zip(
+                        (t.get_text() for t in legend.get_texts()),
+                        legend.legend_handles,
+                        strict=True,
+                    )
+                    legend.remove()
+            if entries:
+                columns = len(entries) if figure.get_figwidth() > 7 else 3
+                figure.legend(
+                    entries.values(),
+                    entries,
+                    loc="outside lower center",
+                    ncols=columns,
+                    frameon=False,
+                )
+        return figure
+
+
+def _by_arm(rows: pd.DataFrame, plot: Plot, size: tuple[float, float]) -> Sheet:
+    groups = rows.groupby(arm_titles(rows), sort=False)
+    return Sheet(rows, [(str(title), own, plot) for title, own in groups], size)
+
+
+def _sheets(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, Sheet]]:
+    planning, levels, recovery, probes = (
+        latest(tables[n]) for n in ("planning", "abstractions", "recovery", "probes")
+    )
+    wide = (max(4, 0.75 * len(planning)), 3.3 if len(planning) < 3 else 4)
+    measures = {"recovery": "As in the paper", "net_recovery": "After the controls"}
+    panels: list[tuple[str, pd.DataFrame, Plot]] = [
+        (title, levels, partial(plots.plot_abstractions, measure=m))
+        for m, title in measures.items()
+    ]
+    yield "abstractions", Sheet(levels, panels, wide, across=2 if len(planning) < 7 else 1)
+    yield "planning", Sheet(planning, [("", planning, plots.plot_planning)], wide)
+    yield (
+        "predicates",
+        _by_arm(
+            recovery, plots.plot_predicates, (4.2, 0.9 + 0.24 * recovery["predicate"].nunique())
+        ),
+    )
+    yield "loss", _by_arm(tables["loss"], plots.plot_loss, (4, 2.8))
+    states = probes[probes["inputs"] == "state"]
+    chosen = states.loc[
+        states["selected"].astype(bool),
+        [*IDENTITY, "predicate", "width", "depth", "layer", "embedding"],
+    ]
+    both = states[states["embedding"] != "none"].merge(chosen.drop(columns="embedding"))
+    yield (
+        "embeddings",
+        _by_arm(both, plots.plot_predicates, (4.2, 0.9 + 0.44 * both["predicate"].nunique())),
+    )
+    sweep = states.merge(chosen.drop(columns="layer"))
+    swept = sweep.groupby(["experiment", "adaptation"])["layer"].transform("nunique") > 1
+    yield "layers", _by_arm(sweep[swept], plots.plot_layers, (5, 3.2))
+    success = tables["planning"][[*IDENTITY, "success", "success_low", "success_high"]]
+    yield (
+        "series",
+        _by_arm(
+            tables["abstractions"].dropna(subset="step").merge(success), plots.plot_series, (4.2, 3)
+        ),
+    )
+
+
+def sheets(tables: Mapping[str, pd.DataFrame]) -> dict[str, Sheet]:
+    """Every figure that has data, named `{kind}-{dataset}`."""
+    return {
+        f"{kind}-{dataset}": sheet
+        for dataset in tables["planning"]["dataset"].unique()
+        for kind, sheet in _sheets({name: t[t["dataset"] == dataset] for name, t in tables.items()})
+        if len(sheet.rows)
+    }
+
+
+def figures(out: Path, output: Path, after: Path) -> None:
+    folder = output / "figures"
+    for name, sheet in sheets(read_tables(output)).items():
+        write_csv(sheet.rows, folder / f"{name}.csv")
+        figure = sheet.draw()
+        with mpl.rc_context(STYLE):
+            figure.savefig(folder / f"{name}.png", dpi=150)
+            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
