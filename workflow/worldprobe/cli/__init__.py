@@ -1,0 +1,75 @@
+"""The command `worldprobe`. Each subcommand imports what it needs, so that all start quickly."""
+
+import argparse
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from worldprobe import __version__
+from worldprobe.errors import InputError
+
+_WORLD = "gripper, cook, colorgripper, or a Python file"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "worldprobe", description="Probe what a language model keeps about the world while it acts."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.set_defaults(module=module)
+        return sub
+
+    init = command("init", "folder", "Write a study folder.")
+    init.add_argument("folder", nargs="?", type=Path, default=Path())
+    run = command("run", "folder", "Run the study in this folder. Other arguments go to Snakemake.")
+    explain = command("explain", "worlds", "Show each problem's prompt, plan and predicates.")
+    explain.add_argument("file", type=Path)
+    explain.add_argument("--world", help=_WORLD)
+    audit = command("audit", "worlds", "Check a world's abstractions against their definitions.")
+    check = command("check", "worlds", "Run the contract tests on a world.")
+    doctor = command("doctor", "doctor", "Check conda, devices, models and disk space.")
+    clean = command(
+        "clean", "clean", "Show what takes the store's space, and remove what you name."
+    )
+    clean.add_argument("names", nargs="*", metavar="RULE[/FOLDER]")
+    clean.add_argument("--unused", action="store_true", help="only what this config does not use")
+    clean.add_argument("--yes", action="store_true", help="remove without asking again")
+    for sub in (audit, check):
+        sub.add_argument("world", help=_WORLD)
+    for sub in (explain, audit):
+        sub.add_argument("--json", action="store_true", dest="as_json")
+    for sub in (run, doctor, clean):
+        sub.add_argument("--preset", help="such as smoke or paper")
+        sub.add_argument(
+            "--configfile",
+            "--configfiles",
+            nargs="+",
+            action="extend",
+            type=Path,
+            default=[],
+            help="overlays",
+        )
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = _parser()
+    known, others = parser.parse_known_args(argv)
+    options = vars(known)
+    name, module = options.pop("command"), options.pop("module")
+    if name == "run":
+        options["arguments"] = others
+    elif others:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    try:
+        return int(getattr(import_module(f"worldprobe.cli.{module}"), name)(**options) or 0)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # as in `| head`
+        sys.stdout = sys.stderr
+        return 0

@@ -1,0 +1,60 @@
+"""`explain`, `audit` and `check`."""
+
+import json
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+from worldprobe.data.audit import audit_world, in_words
+from worldprobe.data.catalogue import load_world
+from worldprobe.data.problems import read_problems
+from worldprobe.worlds import Problem, World, play
+from worldprobe.worlds.contract import check_world
+from worldprobe.worlds.text import render
+
+
+def explanation(world: World[Any], problem: Problem, answer: str | None) -> dict[str, Any]:
+    state = play.current(world, problem)
+    values = {p.name: p.read(state) for p in world.predicates}
+    absent = {p.name for p in world.predicates if p.optional and values[p.name] is None}
+    found = {
+        "prompt": f"{render(world.describe(problem))[0]}\n{world.question}".rstrip(),
+        "plan": world.plan(state),
+        "predicates": {k: v for k, v in values.items() if k not in absent}
+        | dict(world.details(state)),
+    }
+    if answer is not None:
+        actions = [said.action for said in play.parse(world, state, problem, answer)]
+        verdict = play.judge(world, state, actions)
+        found |= {
+            "actions": actions,
+            "legal": verdict.legal,
+            "success": verdict.success,
+            "optimal": verdict.optimal,
+        }
+    return found
+
+
+def explain(file: Path, world: str | None, as_json: bool) -> None:
+    problems = list(read_problems(file, load_world(world) if world else None))
+    for number, problem in enumerate(problems, 1):
+        found = explanation(*problem)
+        if as_json:
+            print(json.dumps(found, ensure_ascii=False))
+            continue
+        print(f"Problem {number}\n{indent(found.pop('prompt'), '  | ')}")
+        for name, value in [*found.pop("predicates").items(), *found.items()]:
+            print(f"  {name:<14} {json.dumps(value, ensure_ascii=False)}")
+        print()
+
+
+def audit(world: str, as_json: bool) -> None:
+    result = audit_world(load_world(world))
+    print(json.dumps(result, ensure_ascii=False) if as_json else in_words(result))
+
+
+def check(world: str) -> bool:
+    results = list(check_world(load_world(world), {}))
+    for name, failure in results:
+        print(f"FAILED  {name}: {failure}" if failure else f"ok      {name}")
+    return any(failure for _, failure in results)
