@@ -1,19 +1,26 @@
-# Every rule at toy size, to try an installation or a cluster. Its numbers mean nothing.
-inherit: false
-output: results/smoke
+# The default study: the paper's experiment at laptop size. docs/config.md lists every key.
 
 datasets:
-  gripper-tiny:
-    {containers: 3, objects: [1, 2], moved: 1, plan_length: [2, 4], wording: short,
-     train: 64, probe: 96, validation: 24, test: 24}
-models:
-  pythia-14m: {source: EleutherAI/pythia-14m, precision: fp32}
-experiments:
-  - {dataset: gripper-tiny, model: pythia-14m, adaptations: [icl, sft]}
+  gripper-small:
+    world: gripper
+    containers: 3
+    objects: [1, 2] # in each container
+    moved: 1 # objects that the goal moves
+    plan_length: [2, 4]
+    variants: [base]
+    wording: short # a one-line instruction, and answers like "Grab key."
+    train: 2400
+    probe: 600
+    validation: 150
+    test: 200
 
-finetune: {rank: 8, alpha: 16, learning_rate: 2e-3, epochs: 3}
+models:
+  smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
+
+experiments:
+  - {dataset: gripper-small, model: smollm2-135m, adaptations: [icl, sft]}
+
+finetune: {rank: 32, alpha: 64, optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.4, seeds: [0]}
 plan: {max_new_tokens: 24}
-activations: {layers: [-3]}
-probe: {width: 32, seeds: [0, 1], epochs: 4}
-report: {bootstrap: 200}
-compute: {allow_cpu: true}
+activations: {layers: [-6]} # indices, fractions of the depth, or all
+probe: {width: 128, epochs: 12, seeds: [0, 1, 2]}

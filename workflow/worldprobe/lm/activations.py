@@ -81,9 +81,11 @@ def extract(
         for reading in _readings(encoded, rows_of(episode, encoded, settings), settings.per_state)
     ]
     places = np.cumsum([0, *(len(reading.groups) for reading in readings)])
-    size = 1 if settings.per_state else settings.batch_size
-    for i, states in read_states(model, readings, layers, size):
-        yield int(places[i]), states
+    together = 1 if settings.per_state else max(len(readings), 1)
+    for first in range(0, len(readings), together):
+        part = readings[first : first + together]
+        for i, states in read_states(model, part, layers, settings.batch_size):
+            yield int(places[first + i]), states
 
 
 def _index(

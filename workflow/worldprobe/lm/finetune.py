@@ -46,7 +46,7 @@ def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
 def answer_loss(model: LanguageModel, examples: Sequence[Encoded]) -> torch.Tensor:
     """The summed loss of the answers' tokens, the end token among them."""
     shared = 0
-    if not model.is_gradient_checkpointing:  # which turns the cache off
+    if not model.is_activation_checkpointing:  # which turns the cache off
         shared = shared_length(model, [example.prompt for example in examples])
     prefix = Prefix(model, examples[0].prompt[:shared])
     ids = padded([(e.prompt + e.answer)[shared:-1] for e in examples], model.device)
@@ -73,7 +73,7 @@ class Trainer:
     def __init__(self, model: LanguageModel, settings: Training, dtype: torch.dtype) -> None:
         self.model, self.settings, self.dtype = model.train(), settings, dtype
         if settings.gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            model.activation_checkpointing_enable({"use_reentrant": False})
         self.parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
         tables = {
             id(m.weight) for m in (model.get_input_embeddings(), model.get_output_embeddings())

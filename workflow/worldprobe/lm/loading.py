@@ -1,5 +1,6 @@
 """Loading a model onto its device, in its precision, with its adapter."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,8 @@ def _quantization(loading: Loading) -> dict[str, Any]:
     }
     if loading.quantization == "none":
         return {}
+    # It warns of a cast to fp16 at every matrix product.
+    logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
     return {"quantization_config": BitsAndBytesConfig(**settings[loading.quantization])}
 
 

@@ -1,5 +1,6 @@
 """From an episode to token ids. Training, decoding and dumps all take theirs from here."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +18,9 @@ from worldprobe.errors import InputError
 from worldprobe.lm.fetch import locate
 
 _PROBLEM, _ANSWER = "@@problem@@", "@@answer@@"
+_NOW = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _TODAY = date(2024, 1, 1)
+"""What a template is told the date is, so that a prompt is the same on every day."""
 
 
 @dataclass(frozen=True)
@@ -69,13 +72,16 @@ class Prompter:
             raise InputError("the chat template drops the user's message; set `chat_template`")
 
     def _chat(self, turns: list[str], generation: bool) -> str:
+        template = _NOW.sub(
+            lambda m: repr(_TODAY.strftime(m[2])), self.tokenizer.get_chat_template()
+        )
         try:
             text: str = self.tokenizer.apply_chat_template(
                 [{"role": ("user", "assistant")[i % 2], "content": t} for i, t in enumerate(turns)],
                 tokenize=False,
                 add_generation_prompt=generation,
                 enable_thinking=False,
-                strftime_now=_TODAY.strftime,
+                chat_template=template,
             )
         except TemplateError as error:
             raise InputError(f"the chat template fails ({error}); set `chat_template`") from None

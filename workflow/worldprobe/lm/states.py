@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from worldprobe.lm.batches import Ids, Prefix, by_length, padded, shared_length
+from worldprobe.lm.batches import Ids, Prefix, by_length, has_plain_cache, padded, shared_length
 from worldprobe.lm.loading import LanguageModel
 
 
@@ -41,7 +41,7 @@ def _forward(
         return (means.to(hidden.device) @ hidden.float()).cpu()
 
     arguments = prefix.arguments(len(ids))
-    blocks = _blocks(model) if prefix.length else None
+    blocks = _blocks(model) if has_plain_cache(model) else None
     if blocks is None:
         states = model.base_model(ids, output_hidden_states=True, **arguments).hidden_states
         return {layer: pooled(states[layer]) for layer in layers}

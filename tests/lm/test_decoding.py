@@ -1,0 +1,48 @@
+import pytest
+import torch
+
+from tests import tiny
+from worldprobe.data.episodes import read_episodes
+from worldprobe.lm.batches import has_plain_cache
+from worldprobe.lm.decoding import decode, stopping_rule
+from worldprobe.lm.loading import load_model
+from worldprobe.lm.prompts import load_prompter
+from worldprobe.lm.states import Reading, read_states
+
+
+@torch.no_grad()
+def one_by_one(model, prompt, finished, limit):
+    answer = []
+    while len(answer) < limit and not (answer and finished(answer)):
+        answer.append(
+            int(model(torch.tensor([prompt + answer]), use_cache=False).logits[0, -1].argmax())
+        )
+    return answer
+
+
+@pytest.mark.parametrize("architecture", [*tiny.ARCHITECTURES, "bloom"])
+def test_batched_decoding_equals_one_prompt_at_a_time(tmp_path, architecture, splits):
+    # Large weights make the next token depend on the whole context.
+    subject = tiny.subject(tmp_path, architecture, initializer_range=0.3)
+    model, prompter = load_model(subject), load_prompter(subject, "Some instruction.")
+    assert has_plain_cache(model) == (architecture != "bloom")
+    prompts = [encoded.prompt for encoded in prompter.encode(read_episodes(splits["test"])[:7])]
+
+    def finished(ids):
+        return ids[-1] % 5 == 0
+
+    expected = [one_by_one(model, prompt, finished, 8) for prompt in prompts]
+    assert len({len(answer) for answer in expected}) > 1
+    assert decode(model, prompts, finished, 8, 4) == expected
+    for i, states in read_states(model, [Reading(p, [[len(p) - 1]]) for p in prompts], [2], 4):
+        plain = model(torch.tensor([prompts[i]]), output_hidden_states=True).hidden_states[2][:, -1]
+        torch.testing.assert_close(states[2], plain, atol=1e-3, rtol=1e-3)
+
+
+def test_any_stop_token_and_the_stop_sentence_end_an_answer(subjects):
+    model, prompter = load_model(subjects["llama"]), load_prompter(subjects["llama"], "")
+    model.generation_config.eos_token_id = [1, 3]
+    finished = stopping_rule(model, prompter, "Done.")
+    texts = ["Go.</s>", "Go.<end>", "Go.<user>", "Go left. Done.", "Go left. Done", "Go."]
+    ends = [finished(prompter.tokenizer.encode(text, add_special_tokens=False)) for text in texts]
+    assert ends == [True, True, True, True, False, False]

@@ -1,0 +1,90 @@
+import json
+import os
+import subprocess
+import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+
+import pytest
+import torch
+
+from tests import tiny
+from worldprobe.config import Origin
+from worldprobe.data.models import read_record
+from worldprobe.errors import InputError
+from worldprobe.lm.fetch import fetch_model
+from worldprobe.pipeline.jobs import Jobs
+
+
+def test_pickled_weights_are_refused(tmp_path):
+    folder = tiny.save(tmp_path / "model")
+    (folder / "model.safetensors").unlink()
+    torch.save({}, folder / "pytorch_model.bin")
+    with pytest.raises(InputError, match="pickled ones are never loaded"):
+        fetch_model(tmp_path, Origin(source=str(folder)))
+
+
+def test_a_models_own_code_runs_only_when_trusted(tmp_path):
+    folder, ran = tiny.save(tmp_path / "model"), tmp_path / "ran"
+    (folder / "own.py").write_text(
+        f"from transformers import LlamaConfig, LlamaForCausalLM\nopen({str(ran)!r}, 'w').close()\n"
+        "class Config(LlamaConfig):\n    model_type = 'own'\n"
+        "class Model(LlamaForCausalLM):\n    config_class = Config\n"
+    )
+    config = json.loads((folder / "config.json").read_text())
+    code = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    (folder / "config.json").write_text(
+        json.dumps(config | {"model_type": "own", "auto_map": code})
+    )
+    with pytest.raises(InputError, match="trust_remote_code: true"):
+        fetch_model(tmp_path, Origin(source=str(folder)))
+    assert not ran.exists()
+    fetch_model(tmp_path, Origin(source=str(folder), trust_remote_code=True))
+    assert ran.exists()
+
+
+def test_a_hub_revision_resolves_to_its_commit(tmp_path):
+    fetch_model(tmp_path / "main", Origin(source="EleutherAI/pythia-14m"))
+    record = read_record(tmp_path / "main")
+    assert (len(record.weights.commit), record.blocks, record.context) == (40, 6, 2048)
+    fetch_model(
+        tmp_path / "pinned", Origin(source="EleutherAI/pythia-14m", revision=record.weights.commit)
+    )
+    assert read_record(tmp_path / "pinned") == record
+
+
+class GatedHub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(403)
+        self.send_header("X-Error-Code", "GatedRepo")
+        self.send_header("X-Error-Message", f"refused {self.headers['Authorization']}")
+        self.end_headers()
+
+    do_HEAD = do_GET
+
+
+def test_a_gated_model_is_refused_with_the_remedy_and_without_the_token(tmp_path):
+    job = Jobs(tmp_path).add(
+        "fetch_model", "big", "models.big", {"origin": Origin(source="owner/big")}
+    )
+    with HTTPServer(("127.0.0.1", 0), GatedHub) as hub:
+        Thread(target=hub.serve_forever, daemon=True).start()
+        variables = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_TOKEN": "hf_madeup",
+            "HF_HOME": str(tmp_path),
+        }
+        result = subprocess.run(
+            [sys.executable, "-m", "worldprobe.pipeline", "0"],
+            input=job.spec,
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+        )
+        hub.shutdown()
+    assert (
+        "error: models.big: cannot get 'owner/big': it is gated; accept its licence"
+        in result.stderr
+    )
+    assert "hf_madeup" not in result.stdout + result.stderr
+    assert "Traceback" not in result.stderr

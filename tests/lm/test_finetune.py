@@ -1,0 +1,180 @@
+import re
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+from peft import AutoPeftModelForCausalLM
+from safetensors.torch import load_file, save_file
+
+from worldprobe.config import Activations, Finetune, Loading, Plan
+from worldprobe.data.dumps import Dump
+from worldprobe.data.episodes import ANSWERS, read_episodes
+from worldprobe.errors import InputError
+from worldprobe.lm.activations import dump_activations
+from worldprobe.lm.decoding import plan
+from worldprobe.lm.finetune import Trainer, add_lora, answer_loss, finetune
+from worldprobe.lm.loading import apply_adapter, load_model
+from worldprobe.lm.muon import orthogonalize
+from worldprobe.lm.prompts import load_prompter
+
+SETTINGS = Finetune(rank=4, learning_rate=1e-2, batch_size=8)
+
+
+def examples_of(subject, splits, count=4):
+    return load_prompter(subject, "Some instruction.").encode(
+        read_episodes(splits["train"])[:count]
+    )
+
+
+def with_lora(subject):
+    model = load_model(subject)
+    torch.manual_seed(0)
+    add_lora(model, SETTINGS)
+    for name, parameter in model.named_parameters():
+        if "lora_B" in name:
+            parameter.data.normal_(std=0.02)
+    return model.eval()
+
+
+def gradients(model, loss):
+    return torch.cat(
+        [
+            g.flatten()
+            for g in torch.autograd.grad(loss, [p for p in model.parameters() if p.requires_grad])
+        ]
+    )
+
+
+def test_the_fast_loss_and_its_gradient_equal_those_of_transformers(subject, splits):
+    model, examples = with_lora(subject), examples_of(subject, splits)
+    assert all(e.answer[-1] == 2 for e in examples)  # the turn's end token is trained
+    plain = sum(
+        model(
+            torch.tensor([e.prompt + e.answer]),
+            labels=torch.tensor([[-100] * len(e.prompt) + e.answer]),
+        ).loss
+        * len(e.answer)
+        for e in examples
+    )
+    fast = answer_loss(model, examples)
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(
+        gradients(model, fast), gradients(model, plain), atol=1e-3, rtol=1e-3
+    )
+
+
+def test_query_key_and_value_are_adapted_in_every_block(subject):
+    adapted = [name for name, _ in with_lora(subject).named_modules() if name.endswith("lora_A")]
+    for block in range(3):
+        for part in "qkv":
+            pattern = rf"\.{block}\..*({part}_proj|qkv_proj|query_key_value|c_attn)\."
+            assert any(re.search(pattern, name) for name in adapted)
+    assert not any("embed" in name or "lm_head" in name for name in adapted)
+
+
+@pytest.mark.parametrize("change", [{"accumulation": 3}, {"gradient_checkpointing": True}])
+def test_saving_memory_changes_no_step(subjects, splits, change):
+    losses = []
+    for settings in (SETTINGS, SETTINGS.model_copy(update=change)):
+        trainer = Trainer(with_lora(subjects["llama"]), settings, torch.float32)
+        for _ in range(3):
+            trainer.step(examples_of(subjects["llama"], splits, 8), 1e-3)
+        losses.append(trainer.losses)
+    assert losses[0] == pytest.approx(losses[1], abs=1e-4)
+    assert losses[0][2] < losses[0][0]
+
+
+def test_bf16_training_follows_fp32(tmp_path, subjects, splits):
+    curves = []
+    for precision in ("fp32", "bf16"):
+        subject = subjects["llama"].model_copy(update={"loading": Loading(precision=precision)})
+        finetune(tmp_path, subject, splits["train"], SETTINGS, 0)
+        curves.append(list(pd.read_csv(tmp_path / "loss.csv")["loss"]))
+    assert curves[0] != curves[1]
+    assert curves[0] == pytest.approx(curves[1], abs=0.05)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_a_model_trained_from_scratch_gives_its_answer_and_stops(
+    tmp_path, subjects, splits, optimizer
+):
+    settings = Finetune(learning_rate=1e-2, epochs=60, examples=1, optimizer=optimizer)
+    subject = subjects["gpt_neox"]
+    finetune(tmp_path, subject.model_copy(update={"random_seed": 1}), splits["train"], settings, 1)
+    plan(
+        tmp_path,
+        subject.model_copy(update={"tuned": tmp_path}),
+        splits["train"],
+        Plan(max_new_tokens=30),
+        (0, 24),
+    )
+    [answer] = pd.read_parquet(tmp_path / ANSWERS).itertuples()
+    assert (answer.answer, answer.cut_off) == (read_episodes(splits["train"])[0]["answer"], False)
+
+
+def test_orthogonalizing_evens_out_the_singular_values():
+    torch.manual_seed(0)
+    values = torch.linalg.svdvals(orthogonalize(torch.randn(3, 40, 8) * torch.logspace(0, 1.5, 8)))
+    assert values.min() > 0.6
+    assert values.max() < 1.3
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory, subjects, splits):
+    folder = tmp_path_factory.mktemp("tuned")
+    finetune(folder, subjects["llama"], splits["train"], SETTINGS, 0)
+    return folder
+
+
+def test_the_adapter_is_a_standard_one_and_merging_changes_nothing(tuned, subjects):
+    ids = torch.arange(5, 25)[None]
+    ours = load_model(subjects["llama"].model_copy(update={"tuned": tuned}))(ids).logits
+    torch.testing.assert_close(
+        ours,
+        AutoPeftModelForCausalLM.from_pretrained(tuned / "weights")(ids).logits,
+        atol=1e-4,
+        rtol=0,
+    )
+    assert not torch.allclose(ours, load_model(subjects["llama"])(ids).logits, atol=1e-2)
+
+
+@pytest.mark.filterwarnings("ignore:Found missing adapter keys")
+def test_a_renamed_key_is_an_error(tmp_path, tuned, subjects):
+    folder = shutil.copytree(tuned / "weights", tmp_path / "adapter")
+    weights = load_file(tuned / "weights/adapter_model.safetensors")
+    name = min(weights)
+    weights[name.replace("layers.0", "blocks.0")] = weights.pop(name)
+    save_file(weights, folder / "adapter_model.safetensors")
+    with pytest.raises(InputError, match="does not fit the model"):
+        apply_adapter(load_model(subjects["llama"]), folder, merge=True)
+
+
+def test_a_loss_that_is_not_finite_leaves_no_model(tmp_path, subjects, splits):
+    with pytest.raises(InputError, match="not finite at step"):
+        finetune(tmp_path, subjects["gpt_neox"], splits["train"], Finetune(learning_rate=1e30), 0)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("quantization", ["8bit", "4bit"])
+def test_quantised_models_train_decode_and_dump_and_are_never_merged(
+    tmp_path, subjects, splits, quantization
+):
+    subject = subjects["llama"].model_copy(
+        update={"loading": Loading(precision="fp32", quantization=quantization)}
+    )
+    settings = SETTINGS.model_copy(
+        update={"epochs": 6, "gradient_checkpointing": quantization == "8bit"}
+    )
+    finetune(tmp_path, subject, splits["train"], settings, 0)
+    losses = list(pd.read_csv(tmp_path / "loss.csv")["loss"])
+    assert losses[-1] < losses[0] - 0.2
+    subject = subject.model_copy(update={"tuned": tmp_path})
+    query = load_model(subject).model.layers[0].self_attn.q_proj
+    assert type(query.base_layer).__module__.startswith("bitsandbytes")
+    assert not query.merged
+    assert query.lora_B["default"].weight.any()
+    plan(tmp_path, subject, splits["test"], Plan(max_new_tokens=4), (0, 1))
+    dump_activations(tmp_path, subject, [splits["test"]], Activations(layers=[-1]), (0, 1))
+    assert len(pd.read_parquet(tmp_path / ANSWERS)) == 12
+    assert Dump([tmp_path]).layer(3).any(1).all()
