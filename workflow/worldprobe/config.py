@@ -6,6 +6,7 @@ nothing. A released default must therefore never change.
 
 import os
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -27,6 +28,8 @@ Embedding = Literal["word", "contextual"]
 Breakdown = Literal["variant", "step", "solved", "seen", "changed"]
 SPLITS: tuple[Split, ...] = ("train", "probe", "validation", "test")
 PROBED_SPLITS = SPLITS[1:]
+TABLES = ("planning", "probes", "recovery", "abstractions", "differences")
+FURTHER_TABLES = ("loss", "overlap", "breakdowns")
 T = TypeVar("T")
 
 
@@ -63,7 +66,7 @@ def _alias(name: str) -> str:
 def _path(path: str) -> str:
     if not path or re.search(r"[{}\n]", path):
         raise ValueError("must be a path without braces, which Snakemake reads as wildcards")
-    return os.path.normpath(os.path.expanduser(path))
+    return os.path.normpath(Path(path).expanduser())
 
 
 def _layers(value: Any) -> object:

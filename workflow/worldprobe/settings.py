@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from worldprobe.config import Config, Dataset, Experiment, Stages
+from worldprobe.config import FURTHER_TABLES, TABLES, Config, Dataset, Experiment, Stages
 from worldprobe.data.catalogue import load_world
 from worldprobe.data.files import read_text
 from worldprobe.errors import InputError, in_words, unknown
@@ -97,6 +97,10 @@ def _check_references(config: Config) -> None:
     used = [*titles, *(name for e in config.experiments for name in (e.model, e.dataset))]
     _require_known("only", "experiment, model or dataset", config.only, used)
     for name, table in config.report.tables.items():
+        if name in (*TABLES, *FURTHER_TABLES):
+            raise InputError(
+                f"report.tables.{name}: the tool writes that table; choose another name"
+            )
         _require_known(f"report.tables.{name}.experiments", "experiment", table.experiments, titles)
     for e in config.selected:
         for alias in {e.dataset, e.train_on or e.dataset}:

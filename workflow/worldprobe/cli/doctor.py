@@ -13,13 +13,13 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from worldprobe.cli.conda import find_conda
 from worldprobe.cli.folder import study_config
-from worldprobe.config import PROBED_SPLITS, Config, Experiment, Loading, Model
+from worldprobe.config import PROBED_SPLITS, Config, Experiment, Model
 from worldprobe.data.catalogue import load_world
 from worldprobe.data.models import resolve_layers
 from worldprobe.data.problems import read_problems
+from worldprobe.devices import compute_dtype
 from worldprobe.errors import InputError
 from worldprobe.lm.fetch import refusal
-from worldprobe.lm.loading import compute_dtype
 from worldprobe.pipeline import gpus
 
 Finding = tuple[bool, str]
@@ -37,7 +37,7 @@ def _conda() -> Finding:
 
 
 def _devices() -> Finding:
-    dtype = str(compute_dtype(Loading())).removeprefix("torch.")
+    dtype = str(compute_dtype()).removeprefix("torch.")
     if torch.cuda.is_available():
         return True, ", ".join(
             map(torch.cuda.get_device_name, range(torch.cuda.device_count()))
@@ -108,6 +108,10 @@ def estimate_bytes(config: Config, e: Experiment, skeleton: Any) -> float:
     return 4 * total * max(1, len(config.models[e.model].checkpoints))
 
 
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
 def _findings(config: Config) -> Iterator[Finding]:
     yield _conda()
     yield _devices()
@@ -130,8 +134,8 @@ def _findings(config: Config) -> Iterator[Finding]:
     yield (
         needed < free,
         (
-            f"disk: the store needs about {needed / 1e9:,.2f} GB, and {free / 1e9:,.0f} GB are free; "
-            f"the models take about {downloads / 1e9:,.2f} GB in the Hugging Face cache"
+            f"disk: the store needs about {_size(needed)}, and {_size(free)} are free; "
+            f"the models take about {_size(downloads)} in the Hugging Face cache"
         ),
     )
 

@@ -17,7 +17,7 @@ def explanation(world: World[Any], problem: Problem, answer: str | None) -> dict
     state = play.current(world, problem)
     values = {p.name: p.read(state) for p in world.predicates}
     absent = {p.name for p in world.predicates if p.optional and values[p.name] is None}
-    found = {
+    found: dict[str, Any] = {
         "prompt": f"{render(world.describe(problem))[0]}\n{world.question}".rstrip(),
         "plan": world.plan(state),
         "predicates": {k: v for k, v in values.items() if k not in absent}

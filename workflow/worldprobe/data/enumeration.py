@@ -101,7 +101,7 @@ class Instance:
         optimal = self.cost == self.distance[:, None]
         spoilt = np.zeros((classes.max() + 1, len(self.actions)), bool)
         np.logical_or.at(spoilt, classes[order], ~optimal[order])
-        failing = order[spoilt.all(1)[classes[order]]]
+        failing = order[spoilt[classes[order]].all(1)]
         if not len(failing):
             return None
         members = failing[classes[failing] == classes[failing[0]]]

@@ -96,7 +96,7 @@ def check_problem(
     problem = _tidy({k: v for k, v in value.items() if k not in ignored and v is not None})
     if world is None and "world" not in problem:
         raise InputError("world: is required")
-    name = str(problem.get("world") or world and world.name)
+    name = str(problem.get("world") or (world and world.name))
     world = world or BUILT_IN.get(name.casefold())
     if world is None:
         raise unknown("world", name, BUILT_IN)

@@ -3,7 +3,6 @@
 import copy
 import inspect
 from collections.abc import Sequence
-from os.path import commonprefix
 
 import torch
 from transformers import DynamicCache
@@ -42,7 +41,8 @@ def shared_length(model: LanguageModel, sequences: Sequence[Ids]) -> int:
     """How many leading tokens can be computed once. Each sequence keeps one of its own."""
     if len(sequences) < 2 or not has_plain_cache(model):
         return 0
-    return len(commonprefix([list(ids[:-1]) for ids in sequences]))
+    limit = min(map(len, sequences)) - 1
+    return next((i for i in range(limit) if len({ids[i] for ids in sequences}) > 1), limit)
 
 
 class Prefix:

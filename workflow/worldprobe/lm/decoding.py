@@ -25,7 +25,7 @@ def stop_ids(model: LanguageModel, prompter: Prompter) -> set[int]:
         prompter.tokenizer.eos_token_id,
         prompter.end_token,
     }
-    return ids - {None}
+    return {token for token in ids if token is not None}
 
 
 def stopping_rule(model: LanguageModel, prompter: Prompter, sentence: str) -> Finished:

@@ -95,13 +95,13 @@ def context_length(config: PreTrainedConfig) -> int | None:
 
 
 def fetch_model(out: Path, origin: Origin) -> str:
-    earlier = read_record(out) if (out / RECORD).exists() else None
-    weights = tokenizer = _resolve(origin.source, origin.revision, earlier and earlier.weights)
+    earlier = dict(read_record(out)) if (out / RECORD).exists() else {}
+    weights = tokenizer = _resolve(origin.source, origin.revision, earlier.get("weights"))
     adapter = None
     if origin.tokenizer:
-        tokenizer = _resolve(origin.tokenizer, None, earlier and earlier.tokenizer, weights=False)
+        tokenizer = _resolve(origin.tokenizer, None, earlier.get("tokenizer"), weights=False)
     if origin.adapter:
-        adapter = _resolve(origin.adapter, None, earlier and earlier.adapter)
+        adapter = _resolve(origin.adapter, None, earlier.get("adapter"))
         if not (locate(adapter) / "adapter_config.json").exists():
             raise InputError(f"adapter: {origin.adapter!r} has no adapter_config.json")
     if not (locate(weights) / "config.json").exists():

@@ -19,10 +19,11 @@ from worldprobe.data.files import atomically
 from worldprobe.data.models import read_record
 from worldprobe.data.progress import progress
 from worldprobe.data.subject import LOSS, Subject, weights_folder
+from worldprobe.devices import compute_dtype
 from worldprobe.errors import InputError
 from worldprobe.lm import schedule
 from worldprobe.lm.batches import Prefix, padded, shared_length
-from worldprobe.lm.loading import LanguageModel, compute_dtype, load_model
+from worldprobe.lm.loading import LanguageModel, load_model
 from worldprobe.lm.muon import Muon
 from worldprobe.lm.prompts import Encoded, load_prompter
 
@@ -35,7 +36,7 @@ def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=settings.rank,
-        lora_alpha=settings.alpha,  # type: ignore[arg-type]
+        lora_alpha=settings.alpha,
         lora_dropout=settings.dropout,
         target_modules="all-linear",
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),
@@ -78,7 +79,8 @@ class Trainer:
         tables = {
             id(m.weight) for m in (model.get_input_embeddings(), model.get_output_embeddings())
         }
-        matrices, others = [], []
+        matrices: list[torch.Tensor] = []
+        others: list[torch.Tensor] = []
         for p in self.parameters.values():
             for_muon = settings.optimizer == "muon" and p.ndim == 2 and id(p) not in tables
             (matrices if for_muon else others).append(p)
@@ -98,7 +100,7 @@ class Trainer:
                 self.model.device.type, self.dtype, enabled=self.dtype != torch.float32
             ):
                 loss = answer_loss(self.model, examples[start : start + size]) / tokens
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             total += loss.item()
         norm = torch.nn.utils.clip_grad_norm_(self.parameters.values(), 1.0)
         if not (norm + total).isfinite():
@@ -149,7 +151,7 @@ def finetune(
     train = read_episodes(episodes)[: settings.examples]
     examples = load_prompter(subject, train[0]["instruction"]).encode(train)
     from_scratch = subject.random_seed is not None
-    dtype = compute_dtype(subject.loading)
+    dtype = compute_dtype(subject.loading.precision)
     # Weights that are trained stay in fp32, whatever the precision of the computation.
     model = saved = load_model(subject, torch.float32 if from_scratch else dtype)
     if not from_scratch:

@@ -12,21 +12,12 @@ from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, G
 from worldprobe.config import Loading
 from worldprobe.data.models import read_record
 from worldprobe.data.subject import Subject, weights_folder
+from worldprobe.devices import compute_dtype, device
 from worldprobe.errors import InputError
 from worldprobe.lm.fetch import locate
 
 LanguageModel = Any
 """A causal LM of transformers. Its classes share no type that says what they can do."""
-
-
-def compute_dtype(loading: Loading) -> torch.dtype:
-    """Without hardware for it, bf16 is many times slower than fp32."""
-    if torch.cuda.is_available():
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    half = loading.precision == "bf16" or (loading.precision == "auto" and native)
-    return torch.bfloat16 if half else torch.float32
 
 
 def _quantization(loading: Loading) -> dict[str, Any]:
@@ -35,7 +26,7 @@ def _quantization(loading: Loading) -> dict[str, Any]:
         "4bit": {
             "load_in_4bit": True,
             "bnb_4bit_quant_type": "nf4",
-            "bnb_4bit_compute_dtype": compute_dtype(loading),
+            "bnb_4bit_compute_dtype": compute_dtype(loading.precision),
         },
     }
     if loading.quantization == "none":
@@ -49,10 +40,9 @@ def load_model(subject: Subject, dtype: torch.dtype | None = None) -> LanguageMo
     """The model in evaluation mode, spread over the visible GPUs if there are several."""
     record = read_record(subject.record)
     options = {
-        "dtype": dtype or compute_dtype(subject.loading),
+        "dtype": dtype or compute_dtype(subject.loading.precision),
         "trust_remote_code": record.trust_remote_code,
     }
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     weights = locate(record.weights)
     if subject.random_seed is not None:
         torch.manual_seed(subject.random_seed)
@@ -60,7 +50,7 @@ def load_model(subject: Subject, dtype: torch.dtype | None = None) -> LanguageMo
         model = AutoModelForCausalLM.from_config(config, **options)
         if (weights / "generation_config.json").exists():
             model.generation_config = GenerationConfig.from_pretrained(weights)
-        return model.to(device).eval()
+        return model.to(device()).eval()
     adapter = record.adapter and locate(record.adapter)
     if subject.tuned:
         tuned = weights_folder(subject.tuned, subject.step)
@@ -71,7 +61,7 @@ def load_model(subject: Subject, dtype: torch.dtype | None = None) -> LanguageMo
     model, found = AutoModelForCausalLM.from_pretrained(
         weights,
         use_safetensors=True,
-        device_map="auto" if torch.cuda.device_count() > 1 else device,
+        device_map="auto" if torch.cuda.device_count() > 1 else device().type,
         output_loading_info=True,
         **options,
         **_quantization(subject.loading),

@@ -213,7 +213,11 @@ class Graph:
         own = e.activations.along == "own"
         followed = {s: judged(s) if own else self._episodes(e.dataset, s) for s in PROBED_SPLITS}
         count = sum(getattr(dataset, split) for split in PROBED_SPLITS)
-        arguments = {"world": dataset.world, "episodes": followed, "slots": e.probe.slots}
+        arguments: dict[str, Any] = {
+            "world": dataset.world,
+            "episodes": followed,
+            "slots": e.probe.slots,
+        }
         labels = self.jobs.add("label", alias if own else e.dataset, e.title, arguments, watches)
         dumps = sharded("dump_activations", list(followed.values()), count, e.activations, "along")
         probe = e.probe.model_dump(

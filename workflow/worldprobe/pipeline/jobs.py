@@ -84,7 +84,7 @@ class Jobs:
         about: str,
         arguments: dict[str, Any],
         watches: Iterable[object] = (),
-        size: Size = Size(),  # noqa: B008 (frozen)
+        size: Size = Size(),
         folder: Path | None = None,
     ) -> Job:
         """`watches` stands for files outside the store: the job runs again when it changes."""

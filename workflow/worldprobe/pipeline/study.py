@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from worldprobe.config import Config
+from worldprobe.config import TABLES, Config
 from worldprobe.data.files import digest, write_json
 from worldprobe.errors import InputError
 from worldprobe.pipeline import gpus, store
@@ -20,7 +20,6 @@ from worldprobe.pipeline.resources import request
 from worldprobe.pipeline.stages import PACKAGE, STAGES
 from worldprobe.settings import load_config
 
-TABLES = ("planning", "probes", "recovery", "abstractions", "differences")
 _SCRATCH = Path(".snakemake/worldprobe")
 _SNAPSHOT = "WORLDPROBE_CONFIG_SNAPSHOT"
 Wildcards = Any

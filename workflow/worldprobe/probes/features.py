@@ -54,7 +54,7 @@ class Features:
 def probed_states(labels: pd.DataFrame, dump: Dump) -> pd.DataFrame:
     """The labelled states that were dumped, with a column of rows for each role."""
     steps = dump.index[dump.index["role"] != "entity"].reset_index(names="row")
-    rows = steps.pivot(index=["episode", "step"], columns="role", values="row").reset_index()  # noqa: PD010
+    rows = steps.pivot(index=["episode", "step"], columns="role", values="row").reset_index()
     return labels.merge(rows, on=["episode", "step"])
 
 

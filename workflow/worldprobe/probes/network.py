@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -38,14 +39,15 @@ class _FirstLayer(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx, first: Tensor, h: Tensor, e: Tensor, owner: Tensor) -> Tensor:  # type: ignore[no-untyped-def]
+    def forward(ctx: Any, first: Tensor, h: Tensor, e: Tensor, owner: Tensor) -> Tensor:
         product = h[owner] * e
         ctx.save_for_backward(h, e, product, owner)
         a, b, c = first.to(h.dtype)
-        return (h @ (a + b).T)[owner].addmm_(e, (a - b).T).addmm_(product, c.T)
+        states: Tensor = h @ (a + b).T
+        return states[owner].addmm_(e, (a - b).T).addmm_(product, c.T)
 
     @staticmethod
-    def backward(ctx, gradient: Tensor) -> tuple[Tensor, None, None, None]:  # type: ignore[no-untyped-def,override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         h, e, product, owner = ctx.saved_tensors
         # A product, since `index_add` on a GPU adds in an order that varies from run to run.
         owns = (owner == torch.arange(len(h), device=h.device)[:, None]).to(h.dtype)
@@ -66,7 +68,7 @@ def forward(
     Returns (networks, pairs, outputs), or (networks, states, outputs) without e.
     """
     if h is not None and e is not None:
-        x = _FirstLayer.apply(weights["first"], h, e, owner)  # type: ignore[no-untyped-call]
+        x = _FirstLayer.apply(weights["first"], h, e, owner)
     else:
         only = h if e is None else e
         assert only is not None

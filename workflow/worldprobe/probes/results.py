@@ -39,4 +39,4 @@ class Design(NamedTuple):
 
 
 def read_designs(folder: Path) -> list[Design]:
-    return [Design(**row) for row in pd.read_parquet(folder / INDEX).to_dict("records")]  # type: ignore[misc]
+    return [Design(**row) for row in pd.read_parquet(folder / INDEX).to_dict("records")]

@@ -52,7 +52,7 @@ class Resamples:
         """(draws, columns) from (rows, columns), given the place of each row's episode."""
         totals = np.zeros((len(self.episodes), values.shape[1]))
         np.add.at(totals, places, values)
-        return self.weights @ totals
+        return np.asarray(self.weights @ totals)
 
     def average(self, episodes: "pd.Series[str]", values: Any, weights: Any = 1) -> Draws:
         columns = np.column_stack(np.broadcast_arrays(np.asarray(values, float), weights))
@@ -74,7 +74,7 @@ class Scores:
     def pooled(cls, runs: Sequence["Scores"]) -> "Scores":
         fields = ("score", "random", "per_candidate", "bits")
         means = [mean([getattr(run, field) for run in runs]) for field in fields]
-        return cls(*means, np.concatenate([run.by_seed for run in runs]))  # type: ignore[call-arg,arg-type]
+        return cls(*means, np.concatenate([run.by_seed for run in runs]))  # type: ignore[call-arg]
 
     @property
     def recovery(self) -> Draws:
@@ -113,7 +113,7 @@ def score(kind: str, predictions: pd.DataFrame, resamples: Resamples) -> Scores:
             means[:2] = _macro_f1(
                 resamples, places[rows], truth[rows], predicted[rows], numbers[rows, 0]
             )
-        by_seed.setdefault(key[0], []).append(means)  # type: ignore[index]
+        by_seed.setdefault(key[0], []).append(means)
     missing = [np.full((4, len(resamples.weights)), np.nan)]
     seeds = np.array([mean(slots) for slots in by_seed.values()] or missing)
     return Scores(*mean(seeds), seeds[:, 0, 0])  # type: ignore[call-arg]

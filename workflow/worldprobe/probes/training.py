@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from worldprobe.config import Probe
+from worldprobe.devices import compute_dtype, device
 from worldprobe.probes import network
 from worldprobe.probes.features import Features, Ints, Vectors
 from worldprobe.probes.targets import Targets
@@ -33,14 +34,6 @@ class Fitted:
     """(states, slots): the cross-entropy, at the temperature that is best on validation."""
 
 
-def _device_and_dtype() -> tuple[torch.device, torch.dtype]:
-    if torch.cuda.is_available():
-        device, half = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        device, half = "cpu", bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.device(device), torch.bfloat16 if half else torch.float32
-
-
 def _losses(kind: str, logits: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
     """(networks, states, slots), in nats; 0 where a slot does not apply."""
     if kind == "set":
@@ -62,8 +55,8 @@ class _Task:
         self, targets: Targets, features: Features, slots: list[int], scales: dict[str, Tensor]
     ) -> None:
         self.kind, self.features, self.scales = targets.kind, features, scales
-        self.device, self.dtype = _device_and_dtype()
-        self.offered = targets.mask[:, slots].any(1)
+        self.device, self.dtype = device(), compute_dtype()
+        self.offered = np.asarray(targets.mask[:, slots].any(1))
         self.truth, self.mask = (
             torch.from_numpy(x[:, slots]).to(self.device) for x in (targets.truth, targets.mask)
         )
@@ -83,7 +76,9 @@ class _Task:
         hs, es = self.features.h, self.features.e
         h = self._read("h", hs, hs.rows[states]) if hs else None
         if es is None:
-            return network.forward(weights, h, None, None).unflatten(2, self.mask.shape[1:])
+            return network.forward(weights, h, None, None).reshape(
+                -1, len(states), *self.mask.shape[1:]
+            )
         pairs = np.nonzero(self.offered[states])
         owner, option = (torch.from_numpy(x).to(self.device) for x in pairs)
         scores = network.forward(weights, h, self._read("e", es, es.rows[states][pairs]), owner)
@@ -112,18 +107,18 @@ class _Task:
     def bits(self, logits: Tensor) -> Tensor:
         """The cross-entropy of one network's held-out logits, once they are calibrated."""
         losses = torch.cat([self.losses(logits / t, self.held_out) for t in _TEMPERATURES.tolist()])
-        validation = np.isin(self.held_out, self.validation)
+        validation = np.searchsorted(self.held_out, self.validation)
         return losses[losses[:, validation].sum((1, 2)).argmin()] / log(2)
 
 
 def _scales(features: Features, targets: Targets, standardize: bool) -> dict[str, Tensor]:
-    scales = {}
+    scales: dict[str, Tensor] = {}
     for name, vectors in (("h", features.h), ("e", features.e)):
         if vectors:
             plain = np.zeros(features.size, np.float32), np.ones(features.size, np.float32)
             mean, sd = vectors.moments(targets.split("probe")) if standardize else plain
             scales |= {f"{name}_mean": torch.from_numpy(mean), f"{name}_sd": torch.from_numpy(sd)}
-    return {name: value.to(_device_and_dtype()[0]) for name, value in scales.items()}
+    return {name: value.to(device()) for name, value in scales.items()}
 
 
 def _train(task: _Task, weights: dict[str, Tensor], settings: Probe) -> list[dict[str, Tensor]]:
@@ -137,7 +132,7 @@ def _train(task: _Task, weights: dict[str, Tensor], settings: Probe) -> list[dic
         for start in range(0, len(order), settings.batch_size):
             states = order[start : start + settings.batch_size]
             loss = task.losses(task.logits(weights, states), states).mean((1, 2)).sum()
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             optimizer.step()
             optimizer.zero_grad()
         for n, merit in enumerate(task.merit(weights)):

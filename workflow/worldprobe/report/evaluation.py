@@ -126,7 +126,7 @@ class Evaluation:
             "embedding": design.embedding,
             "width": design.width or None,
             "depth": design.depth or None,
-            "validation": 100 * self.on_validation(design),
+            "validation_recovery": 100 * self.scores(design, "validation").recovery[0],
         }
         if design.inputs != "state":
             return row | plain_row(scores)

@@ -61,7 +61,7 @@ def _reference(measures: Measures, study: list[Measures]) -> Measures | None:
 
 
 def _overlap(arms: list[Arm]) -> Iterator[Row]:
-    pairs = {}
+    pairs: dict[tuple[str, ...], tuple[Path, Path]] = {}
     for arm in arms:
         splits = {(arm.dataset, s): f for s, f in arm.episodes.items()} | {
             (arm.train_on, "train"): arm.train

@@ -1,0 +1,1 @@
+"""Speed and memory. docs/speed.md has the method and the figures."""

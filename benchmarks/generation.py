@@ -1,0 +1,29 @@
+"""`python -m benchmarks.generation`: making and labelling the paper's 52,000 episodes."""
+
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from worldprobe.config import SPLITS, Dataset, Split
+from worldprobe.data.catalogue import BUILT_IN
+from worldprobe.data.episodes import synthesize
+from worldprobe.data.labels import label
+
+
+def one_split(world: str, split: Split) -> None:
+    """The training split is labelled too, though a study has no need of that."""
+    dataset = Dataset(
+        world=world, letters="counted", train=40_000, probe=10_000, validation=1000, test=1000
+    )
+    with TemporaryDirectory() as folder:
+        synthesize(Path(folder), dataset, split)
+        label(Path(folder), world, {split: Path(folder)}, {})
+
+
+if __name__ == "__main__":
+    for name in BUILT_IN:
+        began = time.perf_counter()
+        with ProcessPoolExecutor(2) as pool:  # a job for each split, as in the workflow
+            list(pool.map(one_split, [name] * len(SPLITS), SPLITS))
+        print(f"{name}: {time.perf_counter() - began:.0f} s", flush=True)

@@ -1,0 +1,237 @@
+"""Changing a setting reruns exactly the stages that depend on it."""
+
+import copy
+import json
+
+import pytest
+
+from tests.conftest import ROOT
+from worldprobe.pipeline.graph import Graph
+from worldprobe.reference import keys
+from worldprobe.settings import load_config, read_yaml, resolve
+
+BASE = {
+    "datasets": {"d": {"train": 30}, "other": {"seed": 7}},
+    "models": {"m": {"source": "owner/model"}, "other": {"source": "owner/other"}},
+    "experiments": [{"dataset": "d", "model": "m", "adaptations": ["icl", "sft", "scratch"]}],
+    "report": {"tables": {"t": {"of": "recovery"}}},
+}
+RESULTS = "tables figures report"
+PROBES = f"train_probes {RESULTS}"
+DUMPS = f"dump_activations {PROBES}"
+PLANS = f"plan judge {RESULTS}"
+MODELS = f"{PLANS} {DUMPS}"
+TUNED = f"finetune {MODELS}"
+DATA = f"synthesize label {TUNED}"
+PROBED = f"synthesize label {DUMPS}"
+TRAINING = {
+    "learning_rate": 0.5, "optimizer": "muon", "batch_size": 3, "accumulation": 2, "epochs": 2, "examples": 9,
+    "warmup": 0.5, "decay": 0.5, "gradient_checkpointing": True, "checkpoints": [1], "seeds": [1],
+}  # fmt: skip
+
+
+def under(section, rules, **values):
+    return {f"{section}.{key}".lstrip("."): (value, rules) for key, value in values.items()}
+
+
+CHANGES = {
+    **under(
+        "datasets.*",
+        DATA,
+        containers=4,
+        grid=[2, 2],
+        objects=2,
+        moved=3,
+        nouns=50,
+        letters="counted",
+        colors=True,
+    ),
+    **under(
+        "datasets.*",
+        DATA,
+        plan_length=3,
+        variants="base",
+        wording="short",
+        instruction="Go.",
+        detours=0.1,
+    ),
+    **under("datasets.*", DATA, options={"x": 1}, seed=1),
+    **under("datasets.*", f"{DATA} audit", world="cook"),
+    **under("datasets.*", f"synthesize {TUNED}", train=31),
+    **under("datasets.*", PROBED, probe=7, validation=7),
+    **under(
+        "datasets.*",
+        f"{PROBED} {PLANS}",
+        test=7,
+        files={"test": str(ROOT / "examples/problems.jsonl")},
+    ),
+    **under(
+        "models.*",
+        f"fetch_model {TUNED}",
+        source="a/b",
+        revision="v2",
+        tokenizer="a/b",
+        trust_remote_code=True,
+    ),
+    **under("models.*", TUNED, chat_template="", precision="fp32", quantization="8bit"),
+    **under("models.*", "report", gpus=2),
+    **under("models.*.checkpoints.1", f"fetch_model {TUNED}", source="a/b", revision="v2"),
+    **under("models.*", f"fetch_model {MODELS}", adapter="a/b", **{"checkpoints.1.adapter": "a/b"}),
+    **under("finetune", TUNED, rank=8, alpha=8, dropout=0.1, **TRAINING),
+    **under("scratch", TUNED, **TRAINING),
+    **under("icl", MODELS, demonstrations=1, seed=1),
+    **under("plan", PLANS, split="validation", max_new_tokens=9, batch_size=3, shards=2),
+    **under(
+        "activations",
+        DUMPS,
+        layers="all",
+        states="one",
+        after_verb=True,
+        per_state=True,
+        batch_size=3,
+        shards=2,
+    ),
+    **under("activations", f"{MODELS} label", along="own"),
+    **under(
+        "probe",
+        PROBES,
+        width=9,
+        depth=1,
+        seeds=[5],
+        epochs=2,
+        learning_rate=0.5,
+        batch_size=3,
+        candidates=3,
+    ),
+    **under(
+        "probe",
+        PROBES,
+        predicates=["nearby"],
+        standardize=False,
+        network_per_slot=True,
+        control_task=True,
+        keep_weights=False,
+    ),
+    **under("probe", f"label {PROBES}", slots={"subgoal": 2}),
+    **under("probe", RESULTS, embedding="select"),
+    **under("experiments.*", DATA, dataset="other"),
+    **under("experiments.*", f"fetch_model {TUNED}", model="other"),
+    **under("experiments.*", MODELS, adaptations=["none"]),
+    **under("experiments.*", f"synthesize {TUNED}", train_on="other"),
+    **under("experiments.*", RESULTS, name="mine"),
+    **under("report", RESULTS, bootstrap=500, breakdowns=["step"]),
+    **under("report", "report", episodes=3),
+    **under(
+        "report.tables.*", RESULTS, of="planning", caption="x", experiments="d-m", adaptations="icl"
+    ),
+    **under("report.tables.*", RESULTS, predicates="nearby", also_layer=1, published=True),
+    **under("compute", "", checkpoint_minutes=9, allow_cpu=True),
+    **under("", "report", only=["m"]),
+    **under("", RESULTS, output="elsewhere"),
+    **under("", f"{DATA} fetch_model audit", store="elsewhere"),
+    **under("", "", inherit=False),
+}
+
+
+def markers(data):
+    """What Snakemake is asked for. The check only orders jobs."""
+    return {
+        job.marker: job.rule
+        for job in Graph(resolve(data)).jobs.by_key.values()
+        if job.rule != "check"
+    }
+
+
+def rerun(before, after):
+    done = markers(before)
+    return {rule for marker, rule in markers(after).items() if marker not in done}
+
+
+def changed(data, key, value):
+    data = node = copy.deepcopy(data)
+    *path, last = key.split(".")
+    for part in path:
+        node = (
+            (node[0] if isinstance(node, list) else next(iter(node.values())))
+            if part == "*"
+            else node.setdefault(part, {})
+        )
+    node[last] = value
+    return data
+
+
+def test_every_key_of_the_schema_is_walked():
+    assert {key.replace("checkpoints.1.", "checkpoints.*.") for key in CHANGES} == {
+        key for key, _ in keys()
+    }
+
+
+@pytest.mark.parametrize("key", CHANGES)
+def test_a_key_reruns_exactly_its_stages(key):
+    value, rules = CHANGES[key]
+    base = changed(BASE, "experiments.*.adaptations", ["none"]) if key.endswith("adapter") else BASE
+    assert rerun(base, changed(base, key, value)) == set(rules.split())
+
+
+def test_an_experiments_own_settings_merge_into_the_studys():
+    shared = changed(changed(BASE, "finetune.rank", 8), "finetune.alpha", 16)
+    own = changed(changed(BASE, "finetune.rank", 8), "experiments.*.finetune.alpha", 16)
+    assert rerun(shared, own) == {"report"}
+    assert "finetune" in rerun(
+        shared, changed(changed(BASE, "finetune.rank", 16), "finetune.alpha", 8)
+    )
+
+
+def test_tuning_leaves_in_context_learning_alone():
+    base = changed(BASE, "experiments.*.adaptations", ["icl"])
+    assert rerun(base, changed(base, "finetune.rank", 8)) == {"report"}
+
+
+@pytest.mark.parametrize(
+    ("key", "one", "other"),
+    [
+        ("finetune.learning_rate", "1e-4", 0.0001),
+        ("finetune.alpha", "16", 16.0),
+        ("finetune.gradient_checkpointing", "off", False),
+        ("probe.width", 64, ["64"]),
+        ("probe.seeds", [1, 0, 1], [0, 1]),
+        ("activations.layers", ["0.5", "-6"], [-6, 0.5]),
+        ("datasets.*.plan_length", 3, [3, 3]),
+        ("models.*.source", "./a/b/", "a/b"),
+        ("experiments.*.adaptations", ["sft", "icl"], ["icl", "sft"]),
+    ],
+)
+def test_equal_values_spelt_differently_rerun_nothing(key, one, other):
+    assert markers(changed(BASE, key, one)) == markers(changed(BASE, key, other))
+
+
+def test_a_default_spelt_out_and_a_renamed_alias_retrain_nothing(tmp_path):
+    base = BASE | {"store": str(tmp_path)}
+    assert not rerun(base, changed(base, "finetune.rank", 32))
+    for marker in markers(base):
+        if marker.is_relative_to(tmp_path):
+            marker.parent.mkdir(parents=True)
+    assert rerun(base, json.loads(json.dumps(base).replace('"m"', '"renamed"'))) == set(
+        RESULTS.split()
+    )
+
+
+def test_the_keys_of_costly_work_are_those_that_users_have_stored():
+    """If this fails, an upgrade would retrain. Only a raised revision may change these."""
+    base = changed(BASE, "experiments.*.adaptations", ["sft"])
+    found = {job.rule: job.key for job in Graph(resolve(base)).jobs.by_key.values()}
+    assert [found[rule] for rule in ("finetune", "plan", "dump_activations")] == [
+        "5b9022de825a",
+        "b2c89d4ffee8",
+        "a4f9376de83e",
+    ]
+
+
+@pytest.mark.parametrize(
+    "preset", sorted(ROOT.glob("workflow/presets/*.yaml")), ids=lambda path: path.stem
+)
+def test_a_preset_ignores_config_yaml_and_has_its_own_output(tmp_path, preset):
+    (tmp_path / "config.yaml").write_text("finetune: {rank: 1}\nnonsense: 1")
+    config = load_config(read_yaml(preset), tmp_path / "config.yaml")
+    assert config == resolve(read_yaml(preset))
+    assert config.output == f"results/{preset.stem}"

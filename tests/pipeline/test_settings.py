@@ -1,0 +1,77 @@
+import pytest
+
+from tests.conftest import ROOT
+from tests.pipeline.test_keys import BASE, changed
+from worldprobe.errors import InputError
+from worldprobe.reference import markdown
+from worldprobe.settings import load_config, read_yaml, resolve
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("finetune.rnak", 8, "finetune: unknown key 'rnak'; did you mean 'rank'"),
+        ("probes", {}, "unknown key 'probes'; did you mean 'probe'"),
+        ("finetune.rank", 0, "finetune.rank: .*greater than or equal to 1, not 0"),
+        ("finetune.rank", True, "finetune.rank: must be a number"),
+        ("finetune.learning_rate", "fast", "finetune.learning_rate: .*valid number"),
+        ("finetune.learning_rate", float("nan"), "finetune.learning_rate"),
+        ("probe.seeds", [], "probe.seeds"),
+        ("probe.predicates", ["nerby"], "probe.predicates: .*did you mean 'nearby'"),
+        ("activations.layers", [1.5], "activations.layers: 1.5 is not an index"),
+        ("experiments.*.adaptations", ["stf"], "experiments.0.adaptations.0: .*did you mean 'sft'"),
+        ("experiments.*.model", "othr", "experiments.0.model: .*did you mean 'other'"),
+        ("experiments.*.probe.widht", 3, "experiments.0.probe: .*did you mean 'width'"),
+        ("experiments", [{"dataset": "d", "model": "m"}] * 2, "two are called 'd-m'"),
+        ("datasets.a/b", {}, "did you mean 'a-b'"),
+        ("datasets.*.world", "griper", "datasets.d.world: .*did you mean 'gripper'"),
+        ("datasets.*.variants", ["lexicon"], "did you mean 'lexical'"),
+        ("datasets.*.plan_length", [4, 2], r"datasets.d.plan_length: must be \[lowest, highest\]"),
+        ("datasets.*.files", {"test": "gone.jsonl"}, "datasets.d.files.test: there is no file"),
+        ("models.*.adapter", "a/b", "may be `none` and `icl`"),
+        (
+            "report.tables.planning",
+            {"of": "planning"},
+            "report.tables.planning: .*choose another name",
+        ),
+        ("only", ["n"], "only: unknown"),
+    ],
+)
+def test_a_wrong_setting_is_refused_with_its_key_and_the_remedy(key, value, message):
+    with pytest.raises(InputError, match=message):
+        resolve(changed(BASE, key, value))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_as_windows_saves_it_reads_like_a_clean_one(tmp_path, encoding):
+    saved = tmp_path / "config.yaml"
+    saved.write_bytes((ROOT / "config.yaml").read_text().replace("\n", "\r\n").encode(encoding))
+    assert load_config({}, saved) == load_config({}, ROOT / "config.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: 1\nb: 2\na: 3", "line 3: 'a' is given twice"),
+        ("a:\n\tb: 1", "line 2"),
+        ("- a", "mapping"),
+    ],
+)
+def test_bad_yaml_is_refused_with_its_line(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_yaml(tmp_path / "c.yaml")
+
+
+def test_the_config_reference_is_the_schemas():
+    assert (ROOT / "docs/config.md").read_text() == markdown(), (
+        "python -m worldprobe.reference > docs/config.md"
+    )
+
+
+def test_the_environments_pin_what_the_project_pins():
+    pins = (ROOT / "pyproject.toml").read_text()
+    for environment in ROOT.glob("envs/*.yaml"):
+        for pin in read_yaml(environment)["dependencies"][-1]["pip"]:
+            assert "==" in pin
+            assert f'"{pin}"' in pins

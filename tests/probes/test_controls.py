@@ -1,0 +1,211 @@
+"""Labels whose source we know, through the real probing stage and the real evaluation."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from worldprobe.config import Probe
+from worldprobe.data import dumps
+from worldprobe.data.arms import Arm, Run
+from worldprobe.data.episodes import EPISODES
+from worldprobe.data.labels import LABELS, Declaration, column, write_declarations
+from worldprobe.probes import training
+from worldprobe.probes.results import Design
+from worldprobe.probes.stage import train_probes
+from worldprobe.probes.targets import build_targets
+from worldprobe.probes.trained import Probe as Trained
+from worldprobe.report.evaluation import Evaluation, choose_embeddings
+
+KINDS = {
+    "planted": "class",
+    "planted_choice": "choice",
+    "planted_set": "set",
+    "noise": "class",
+    "noise_choice": "choice",
+    "frequencies": "set",
+    "embedding": "set",
+    "history": "class",
+    "fixed": "class",
+}
+SIZES = {"probe": 500, "validation": 100, "test": 200}
+NAMES = [f"thing{i}" for i in range(8)]
+SETTINGS = Probe(width=32, epochs=12, learning_rate=1e-2, seeds=[0], control_task=True)
+
+
+def declare(name):
+    candidates = None if KINDS[name] == "class" else "objects"
+    return Declaration(
+        name=name,
+        kind=KINDS[name],
+        levels=("q",),
+        candidates=candidates,
+        position="state",
+        embedding="word",
+        optional=False,
+    )
+
+
+def fabricate(folder):
+    """Layer 1 holds the planted facts and the history. Layer 0, and all contextual embeddings, are noise."""
+    rng, labels, index, vectors = np.random.default_rng(0), [], [], []
+    for split, count in SIZES.items():
+        episodes = [f"{split}-{i}" for i in range(count)]
+        (folder / split).mkdir()
+        pd.DataFrame({"episode": episodes}).to_parquet(folder / split / EPISODES)
+        for episode in episodes:
+            own, history = rng.choice(8, 4, replace=False), []
+            names = [NAMES[i] for i in own]
+            for step in range(2):
+                history.append(str(rng.choice(["move left", "move right"])))
+                planted, chosen, members = (
+                    int(rng.integers(3)),
+                    rng.choice(own),
+                    own[rng.random(4) < 0.4],
+                )
+                values = {
+                    "planted": [planted, "never varies"],
+                    "planted_choice": [NAMES[chosen]],
+                    "planted_set": [sorted(NAMES[i] for i in members)],
+                    "noise": [int(rng.integers(3))],
+                    "noise_choice": [rng.choice(names)],
+                    "frequencies": [[rng.choice(names)] if rng.random() < 0.4 else []],
+                    "embedding": [
+                        sorted(NAMES[i] for i in own if (i < 4) != (rng.random() < 0.08))
+                    ],
+                    "history": [history[-1] if rng.random() < 0.7 else "elsewhere"],
+                    "fixed": [0],
+                }
+                h = np.zeros(20)
+                h[[16 + planted, chosen, *(8 + members)]], h[19] = 1, history[-1] == "move left"
+                vectors.append(h + 0.05 * rng.normal(size=20))
+                index.append((episode, "state", step, "", -1))
+                about = {
+                    "history": history,
+                    "entities": {"objects": names},
+                    "changed": {n: [] for n in KINDS},
+                }
+                cells = about | {column(name): value for name, value in values.items()}
+                labels.append(
+                    {"split": split, "episode": episode, "step": step, "action": "wait"}
+                    | {k: json.dumps(v) for k, v in cells.items()}
+                )
+            index += [(episode, "entity", -1, NAMES[i], i) for i in own]
+            vectors += list(rng.normal(size=(4, 20)))
+    pd.DataFrame(labels).to_parquet(folder / LABELS)
+    write_declarations(folder, [declare(name) for name in KINDS])
+    pd.DataFrame(index, columns=["episode", "role", "step", "name", "word"]).to_parquet(
+        folder / dumps.INDEX
+    )
+    np.save(dumps.layer_file(folder, 1), np.array(vectors, np.float32))
+    np.save(dumps.layer_file(folder, 0), rng.normal(size=(len(vectors), 20)).astype(np.float32))
+    np.save(
+        folder / dumps.WORDS, np.hstack([np.eye(8), np.eye(8), np.zeros((8, 4))]).astype(np.float32)
+    )
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    fabricate(folder := tmp_path_factory.mktemp("data"))
+    return folder
+
+
+def evaluate(data, out, settings):
+    train_probes(out, data, [data], settings)
+    episodes = {split: data / split for split in SIZES}
+    runs = [Run.model_construct(probes=out)]
+    return Evaluation(
+        Arm.model_construct(dataset="d", embedding="select", episodes=episodes, runs=runs), 200
+    )
+
+
+@pytest.fixture(scope="module")
+def evaluation(data, tmp_path_factory):
+    return evaluate(data, tmp_path_factory.mktemp("probes"), SETTINGS)
+
+
+@pytest.fixture(scope="module")
+def rows(evaluation):
+    return {design.predicate: evaluation.row(design) for design in evaluation.select({})}
+
+
+@pytest.mark.parametrize("name", ["planted", "planted_choice", "planted_set"])
+def test_a_planted_signal_recovers_near_100_and_survives_the_controls(rows, name):
+    row = rows[name]
+    assert row["layer"] == 1
+    assert row["recovery_high"] >= row["recovery"] >= row["recovery_low"] > 93
+    assert row["net_recovery"] > 93
+    assert row["bits"] > 1.3
+
+
+@pytest.mark.parametrize("name", ["noise", "noise_choice"])
+def test_noise_recovers_near_0(rows, name):
+    assert rows[name]["recovery"] < 6
+    assert rows[name]["net_recovery_low"] == 0
+    assert abs(rows[name]["bits"]) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "baseline"),
+    [("frequencies", "constant"), ("embedding", "embedding"), ("history", "history")],
+)
+def test_what_a_baseline_explains_passes_for_recovery_but_not_for_net_recovery(
+    rows, name, baseline
+):
+    assert rows[name]["recovery"] > 20
+    assert rows[name]["baseline_name"] == baseline
+    assert rows[name]["net_recovery"] < 6
+
+
+def test_the_control_task_is_learnt_from_word_types_alone(rows):
+    assert rows["planted"]["selectivity"] > 50  # h_t does not hold the first entity
+    assert abs(rows["planted_set"]["selectivity"]) < 8  # the probe memorises eight words
+
+
+def test_slots_and_predicates_that_never_vary_are_dropped(evaluation, rows):
+    assert "fixed" in evaluation.predicates
+    assert "fixed" not in rows
+    table = pd.read_parquet(
+        Design("planted", "constant").predictions(evaluation.arm.runs[0].probes)
+    )
+    assert set(table["slot"]) == {0}
+
+
+def test_the_margin_rule_takes_the_embedding_that_h_adds_most_to(evaluation):
+    chosen = choose_embeddings(evaluation, [evaluation])
+    assert (chosen["planted_choice"], chosen["planted_set"]) == ("word", "word")
+
+
+def test_a_stored_probe_reads_new_vectors(evaluation):
+    probe = Trained(
+        evaluation.arm.runs[0].probes, Design("planted_choice", "state", 1, "word", 32, 2), 0
+    )
+    words = np.hstack([np.eye(8), np.eye(8), np.zeros((8, 4))])
+    for chosen in (2, 5):
+        assert probe.predict(np.eye(20)[chosen], {NAMES[i]: words[i] for i in (1, 2, 5)}) == {
+            0: NAMES[chosen]
+        }
+
+
+def test_the_papers_probe_settings_and_bf16_find_the_signal_too(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "compute_dtype", lambda *_: training.torch.bfloat16)
+    changes = {
+        "network_per_slot": True,
+        "standardize": False,
+        "candidates": 3,
+        "control_task": False,
+    }
+    evaluation = evaluate(
+        data, tmp_path, SETTINGS.model_copy(update=changes | {"predicates": ("planted_choice",)})
+    )
+    [design] = evaluation.select({})
+    assert evaluation.row(design)["random"] == pytest.approx(100 / 3)
+    assert evaluation.row(design)["recovery"] > 93
+
+
+def test_a_limit_on_candidates_keeps_the_true_ones(data):
+    labels = pd.read_parquet(data / LABELS)
+    limited, whole = (build_targets(labels, declare("planted_set"), limit) for limit in (2, None))
+    assert np.array_equal(limited.truth, whole.truth)
+    assert np.array_equal(limited.mask.sum(-1), np.maximum(whole.truth.sum(-1), 2))

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from worldprobe.report import formats, verdicts
+
+
+def test_names_stay_text_in_a_spreadsheet_and_come_back_whole(tmp_path):
+    names = ["=1+1", "+x", "-x", "@x", "'=x", "'plain", "NA", "007", 'a "b", c']
+    formats.write_csv(pd.DataFrame({"experiment": names, "difference": -1.5}), tmp_path / "t.csv")
+    lines = (tmp_path / "t.csv").read_text().splitlines()
+    assert lines[1] == "'=1+1,-1.5"
+    assert not any(line.startswith(("=", "+", "-", "@")) for line in lines)
+    assert list(formats.read_csv(tmp_path / "t.csv")["experiment"]) == names
+
+
+def test_names_stay_text_in_markdown_and_latex():
+    cells = pd.DataFrame({"store_u": [r"[a] | <b> \input{x} 5% ± 1"]})
+    assert r"\[a\] \| \<b\> \\input{x}" in formats.markdown(cells)
+    assert r"store\_u \\" in formats.latex(cells)
+    assert r"\textbackslash{}input\{x\} 5\% $\pm$ 1" in formats.latex(cells)
+
+
+def estimate(name, low, high):
+    return {name: (low + high) / 2, f"{name}_low": low, f"{name}_high": high}
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [
+        (55, 70, "held"),
+        (12, 70, "partly held"),
+        (0, 8, "not found"),
+        (4, 60, "undecided"),
+        (np.nan, np.nan, "no room to measure"),
+    ],
+)
+def test_a_levels_verdict_follows_its_interval(low, high, verdict):
+    assert verdicts.level_verdict(estimate("net_recovery", low, high)) == verdict
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "words"),
+    [(80, 90, "can do"), (0, 9, "fails the task"), (45, 60, "do not decide")],
+)
+def test_the_tasks_verdict_follows_its_interval(low, high, words):
+    assert words in verdicts.task_verdict(
+        estimate("success", low, high) | {"episodes": 200, "split": "test"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "words"),
+    [(1, 9, "is higher than"), (-9, -1, "is lower than"), (-1, 9, "do not decide")],
+)
+def test_a_comparison_follows_its_interval(low, high, words):
+    assert words in verdicts.comparison(
+        estimate("net_difference", low, high) | {"quantity": "q", "versus": "icl"}
+    )

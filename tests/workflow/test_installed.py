@@ -1,0 +1,104 @@
+"""The wheel, outside the checkout, and the how-tos of the manual, as they are written."""
+
+import os
+import re
+import shutil
+import site
+import sys
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.workflow.conftest import CORES, call, rules_in
+from worldprobe import api
+from worldprobe.pipeline.stages import STAGES
+
+
+@pytest.fixture(scope="module")
+def variables(tmp_path_factory):
+    """An environment with the wheel. It borrows the dependencies, which take minutes to install."""
+    folder = tmp_path_factory.mktemp("wheel")
+    call([sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT], folder)
+    call([sys.executable, "-m", "venv", "venv"], folder)
+    call(["venv/bin/pip", "install", "--no-deps", *folder.glob("*.whl")], folder)
+    [packages] = folder.glob("venv/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
+    return {"PATH": f"{folder / 'venv/bin'}{os.pathsep}{os.environ['PATH']}"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, variables):
+    study = tmp_path_factory.mktemp("outside") / "study"
+    call(["worldprobe", "init", study], study.parent, **variables)
+    (study / "first.log").write_text(
+        call(["worldprobe", "run", "--preset", "smoke", *CORES], study, **variables)
+    )
+    return study
+
+
+def follow(page, folder, variables):
+    """Saves each block that the page names a file for, and runs its shell and Python blocks."""
+    output = ""
+    for name, language, code in re.findall(
+        r"(?:`([^`\n]+)`:\n\n)?```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL
+    ):
+        if name:
+            (folder / name).write_text(code)
+        elif language in ("sh", "python"):
+            code = re.sub(r"worldprobe run .*", lambda m: f"{m[0]} {' '.join(CORES)}", code)
+            output += call(
+                ["bash", "-ec", code] if language == "sh" else ["python", "-c", code],
+                folder,
+                **variables,
+            )
+    return output
+
+
+def test_the_wheel_runs_the_smoke_study_to_the_checkouts_tables(folder, variables, smoke):
+    assert rules_in((folder / "first.log").read_text()) == set(STAGES)
+    for table in smoke.glob("results/smoke/tables/*"):
+        assert (folder / "results/smoke/tables" / table.name).read_text() == table.read_text()
+    [path] = folder.glob(".snakemake/worldprobe/*/")
+    assert [entry.name for entry in path.iterdir()] == ["worldprobe"]
+    assert "wheel" in str((path / "worldprobe").resolve())
+    assert "exists already" in call(["worldprobe", "init"], folder, succeeds=False, **variables)
+    assert "did you mean 'smoke'" in call(
+        ["worldprobe", "run", "--preset", "smok"], folder, succeeds=False, **variables
+    )
+
+
+def test_own_model(folder, variables):
+    follow("own-model.md", folder, variables)
+    study, smoke = api.Study(folder / "results/own-model"), api.Study(folder / "results/smoke")
+    assert "series-gripper-tiny" in study.figures
+    assert list(study.tables["planning"]["step"]) == [0, 24]
+    before, after = (study.run("none", step=step).activations()[1] for step in (0, 24))
+    assert after == pytest.approx(smoke.run("sft").activations()[1], abs=1e-4)
+    assert before != pytest.approx(after, abs=1e-2)
+
+
+def test_own_problems(folder, variables):
+    assert '"put crème brûlée"' in follow("own-problems.md", folder, variables)
+    assert list(api.Study(folder / "results/own-problems").tables["planning"]["episodes"]) == [2]
+
+
+def test_own_world(folder, variables):
+    shutil.copy(ROOT / "examples/taxi.py", folder)
+    assert "pi = {nextAction} holds" in follow("own-world.md", folder, variables)
+    recovery = (
+        api.Study(folder / "results/taxi").tables["recovery"].set_index("predicate")["recovery"]
+    )
+    assert {"position", "target", "nextAction"} <= set(recovery.dropna().index)
+    with (folder / "taxi.py").open("a") as file:
+        file.write("# edited\n")
+    plan = call(
+        ["worldprobe", "run", "--preset", "smoke", "--configfile", "taxi.yaml", "-n"],
+        folder,
+        **variables,
+    )
+    assert {"synthesize", "label", "audit", "tables"} <= rules_in(plan)
+
+
+def test_api(folder, variables):
+    assert "[{0: " in follow("api.md", folder, variables)
+    assert (folder / "mine.pdf").stat().st_size

@@ -1,0 +1,60 @@
+"""Prints docs/config.md, from the schema."""
+
+import json
+from collections.abc import Iterator
+from typing import get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from worldprobe.config import Config, Experiment, Stages
+
+_HEAD = """# Config reference
+
+<!-- Written by `python -m worldprobe.reference > docs/config.md`. -->
+
+An unknown key is an error. Where a key takes a list or a range, one value will do. Paths are relative
+to the study folder. A `--configfile` is merged into `config.yaml`: mappings key by key, while lists
+are replaced. An experiment may hold any of the sections `finetune`, `scratch`, `icl`, `plan`,
+`activations` and `probe`, which are merged into the study's in the same way.
+"""
+
+
+def keys(schema: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting by its dotted key, with * for an alias or a place in a list."""
+    for name, field in schema.model_fields.items():
+        if schema is Experiment and name in Stages.model_fields:
+            continue
+        many = get_origin(field.annotation) in (dict, tuple)
+        inner = get_args(field.annotation) if many else (field.annotation,)
+        if sections := [t for t in inner if isinstance(t, type) and issubclass(t, BaseModel)]:
+            yield from keys(sections[0], f"{prefix}{name}.{'*.' * many}")
+        else:
+            yield prefix + name, field
+
+
+def markdown() -> str:
+    sections: dict[str, list[str]] = {}
+    for key, field in keys():
+        section, _, rest = key.partition(".")
+        default = "required" if field.is_required() else f"`{json.dumps(field.default)}`"
+        row = f"| `{rest.removeprefix('*.') or section}` | {default} | {field.description} |"
+        sections.setdefault(section if rest else "", []).append(row)
+    parts = [_HEAD]
+    for section, rows in sorted(
+        sections.items(),
+        key=lambda item: item[0].strip() not in ("", "datasets", "models", "experiments"),
+    ):
+        title = (
+            f"## {section}\n\n{Config.model_fields[section].description}"
+            if section
+            else "## At the top"
+        )
+        parts.append(
+            "\n".join([title, "", "| key | default | meaning |", "|---|---|---|", *rows, ""])
+        )
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    print(markdown(), end="")
