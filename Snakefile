@@ -2,12 +2,12 @@ include: "workflow/rules/common.smk"
 
 
 rule all:
+    default_target: True
     input:
         study.markers(study.graph.tables, study.graph.figures, study.graph.report),
         study.tables,
         str(study.output / "figures"),
         str(study.output / "report.html"),
-    default_target: True
 
 
 include: "workflow/rules/data.smk"

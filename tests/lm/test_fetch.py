@@ -82,9 +82,6 @@ def test_a_gated_model_is_refused_with_the_remedy_and_without_the_token(tmp_path
             text=True,
         )
         hub.shutdown()
-    assert (
-        "error: models.big: cannot get 'owner/big': it is gated; accept its licence"
-        in result.stderr
-    )
+    assert "error: cannot get 'owner/big': it is gated; accept its licence" in result.stderr
     assert "hf_madeup" not in result.stdout + result.stderr
     assert "Traceback" not in result.stderr

@@ -124,6 +124,7 @@ def test_replacing_local_weights_retrains_and_touching_them_does_not(tmp_path, c
     losses = []
     for seed, reused in ((0, False), (0, True), (1, False)):
         tiny.save(tmp_path / "model", seed=seed)
+        (tmp_path / "model/results.json").write_text(str(losses))
         os.utime(tmp_path / "model/model.safetensors", (len(losses), len(losses)))  # as `cp -p` may
         losses.append(
             list(pd.read_csv(make(prepared(study, "finetune")).folder / "loss.csv")["loss"])
@@ -182,10 +183,11 @@ def test_no_two_jobs_share_a_gpu(tmp_path):
             assert third.stdout.readline().strip() == devices[1]
 
 
-def test_a_job_that_was_given_a_gpu_and_finds_none_fails_at_once(tmp_path, model):
+@pytest.mark.parametrize("variable", ["CUDA_VISIBLE_DEVICES", "SLURM_JOB_GPUS"])
+def test_a_job_that_was_given_a_gpu_and_finds_none_fails_at_once(tmp_path, model, variable):
     job = prepared(settings(tmp_path, model), "finetune")
-    with launch(job, 1, CUDA_VISIBLE_DEVICES="99") as process:
-        assert "the job was given GPU 99, but torch" in process.stdout.read()
+    with launch(job, 1, **{variable: "99"}) as process:
+        assert "error: the job was given GPU" in process.stdout.read()
     assert process.returncode == 1
 
 

@@ -205,6 +205,19 @@ def test_equal_values_spelt_differently_rerun_nothing(key, one, other):
     assert markers(changed(BASE, key, one)) == markers(changed(BASE, key, other))
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("datasets.*.containers", 5),
+        ("datasets.*.objects", [1, 4]),
+        ("datasets.*.variants", ["history", "partial", "lexical", "base"]),
+        ("models.*.revision", "main"),
+    ],
+)
+def test_spelling_out_what_is_assumed_changes_only_the_page_that_quotes_the_config(key, value):
+    assert rerun(BASE, changed(BASE, key, value)) == {"report"}
+
+
 def test_a_default_spelt_out_and_a_renamed_alias_retrain_nothing(tmp_path):
     base = BASE | {"store": str(tmp_path)}
     assert not rerun(base, changed(base, "finetune.rank", 32))

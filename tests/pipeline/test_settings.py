@@ -34,6 +34,7 @@ from worldprobe.settings import load_config, read_yaml, resolve
             {"of": "planning"},
             "report.tables.planning: .*choose another name",
         ),
+        ("report.tables.*.predicates", ["nerby"], "did you mean 'nearby'"),
         ("only", ["n"], "only: unknown"),
     ],
 )

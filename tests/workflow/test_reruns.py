@@ -108,7 +108,8 @@ def test_going_back_is_free_and_never_leaves_the_other_settings_tables(moved):
 
 def test_an_added_experiment_shares_the_adapter(moved):
     same = "dataset: gripper-tiny, model: pythia-14m"
-    added = f"experiments=[{{{same}}}, {{{same}, name: deep, adaptations: sft, activations: {{layers: -1}}}}]"
+    deep = "name: deep, adaptations: sft, activations: {layers: -1}"
+    added = f"experiments=[{{{same}, name: renamed}}, {{{same}, {deep}}}]"
     assert planned(moved, *SMOKE, "--config", added) == {
         "check",
         "dump_activations",
@@ -123,8 +124,9 @@ def test_deleted_dumps_are_made_again_only_when_they_are_needed(moved):
     next(second.glob("layer-*.npy")).unlink()
     assert not first.exists()
     assert not planned(moved, *SMOKE)
+    assert "dump_activations" not in planned(moved, *SMOKE, "--config", "plan={max_new_tokens: 9}")
     output = snakemake(moved, "--dry-run", *SMOKE, "--config", "probe={width: 8}")
-    assert rules_in(output) == {"dump_activations", "train_probes", *RESULTS}
+    assert rules_in(output) == {"check", "dump_activations", "train_probes", *RESULTS}
     assert output.count("rule dump_activations:") == 2
 
 

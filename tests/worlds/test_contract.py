@@ -1,7 +1,9 @@
 import pytest
 
 from tests.conftest import ROOT, cli
+from worldprobe.config import Dataset
 from worldprobe.data.catalogue import BUILT_IN, load_world
+from worldprobe.data.episodes import synthesize
 from worldprobe.errors import InputError
 from worldprobe.worlds.contract import check_declarations, check_world
 
@@ -52,6 +54,14 @@ def test_the_command_finds_a_broken_world(tmp_path, old, new, check):
     result = cli("check", broken_taxi(tmp_path, old, new))
     assert result.returncode == 1
     assert f"FAILED  {check}" in result.stdout
+
+
+def test_a_study_refuses_a_broken_world_before_any_training(tmp_path):
+    dataset = Dataset(
+        world=str(broken_taxi(tmp_path, "Mention(name)", "name")), plan_length=5, test=3
+    )
+    with pytest.raises(InputError, match="fails the check that entities are mentioned"):
+        synthesize(tmp_path, dataset, "test")
 
 
 @pytest.mark.parametrize(

@@ -44,9 +44,9 @@ rule finetune:
         study.log("finetune"),
     benchmark:
         study.benchmark("finetune")
-    threads: TORCH_THREADS
     conda:
         "../../envs/model.yaml"
+    threads: TORCH_THREADS
     resources:
         **study.resources(),
     params:

@@ -8,9 +8,9 @@ rule train_probes:
         study.log("train_probes"),
     benchmark:
         study.benchmark("train_probes")
-    threads: TORCH_THREADS
     conda:
         "../../envs/probe.yaml"
+    threads: TORCH_THREADS
     resources:
         **study.resources(),
     params:

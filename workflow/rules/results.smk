@@ -27,7 +27,11 @@ rule figures:
         study.markers(*study.graph.figures.upstream),
     output:
         str(study.graph.figures.marker),
-        report(directory(str(study.output / "figures")), patterns=["{name}.png"], category="Figures"),
+        report(
+            directory(str(study.output / "figures")),
+            patterns=["{name}.png"],
+            category="Figures",
+        ),
     log:
         str(study.output / ".jobs/figures.log"),
     benchmark:

@@ -102,7 +102,10 @@ def _check_references(config: Config) -> None:
                 f"report.tables.{name}: the tool writes that table; choose another name"
             )
         _require_known(f"report.tables.{name}.experiments", "experiment", table.experiments, titles)
+    declared = set()
     for e in config.selected:
+        if e.plan.split != "test" and "solved" in config.report.breakdowns:
+            raise InputError("report.breakdowns: `solved` needs `plan.split: test`")
         for alias in {e.dataset, e.train_on or e.dataset}:
             _check_dataset(f"datasets.{alias}", config.datasets[alias])
         predicates = load_world(config.datasets[e.dataset].world).predicates
@@ -115,6 +118,7 @@ def _check_references(config: Config) -> None:
             e.probe.slots,
             [p.name for p in predicates if p.slots],
         )
+        declared |= {p.name for p in predicates}
         model = config.models[e.model]
         adapted = model.adapter or any(c.adapter for c in model.checkpoints.values())
         if adapted and {*e.adaptations} - {"none", "icl"}:
@@ -124,6 +128,11 @@ def _check_references(config: Config) -> None:
         if model.checkpoints and (e.finetune.checkpoints or e.scratch.checkpoints):
             raise InputError(
                 f"{e.title}: give `checkpoints` to the model or to its training, not to both"
+            )
+    for name, table in config.report.tables.items():
+        if not config.only:
+            _require_known(
+                f"report.tables.{name}.predicates", "predicate", table.predicates, declared
             )
 
 

@@ -24,6 +24,10 @@ MAX_PREDICATES = 13
 """Beyond this, minimal sets are sought among a level's own predicates, or not at all."""
 
 
+class NotAudited(InputError):
+    """The command fails with it, while a study goes on and says so in its report."""
+
+
 def _outcome(instance: Instance, level: str, state: int, action: int) -> str:
     if instance.goal[state]:
         return "comes too late, as the goal is reached"
@@ -72,7 +76,7 @@ def audit_world(world: World[Any]) -> dict[str, Any]:
         except InputError as error:
             warnings.append(f"{title} was left out: {error}")
     if not instances:
-        raise InputError("; ".join(["`instances` gives nothing to enumerate", *warnings]))
+        raise NotAudited("; ".join(["`instances` gives nothing to enumerate", *warnings]))
     members = {
         level: [p.name for p in world.predicates if level in p.levels] for level in ABSTRACTIONS
     }
@@ -134,4 +138,8 @@ def in_words(result: dict[str, Any]) -> str:
 
 
 def audit(out: Path, world: str) -> None:
-    write_json(out / AUDIT, audit_world(load_world(world)))
+    try:
+        result = audit_world(load_world(world))
+        write_json(out / AUDIT, result | {"text": in_words(result)})
+    except NotAudited as error:
+        write_json(out / AUDIT, {"text": f"Not audited: {error}."})

@@ -57,6 +57,8 @@ class Instance:
     def __init__(self, world: World[Any], title: str, seeds: Iterable[Any]) -> None:
         self.world, self.title = world, title
         moves = _closure(world, seeds)
+        if all(map(world.solved, moves)):
+            raise InputError("it has no state in which there is anything to do")
         self.states = list(moves)
         self.actions = list(dict.fromkeys(a for state in moves for a in world.actions(state)))
         place = {state: i for i, state in enumerate(moves)}

@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from worldprobe.config import Dataset, Split
-from worldprobe.data.catalogue import load_world
+from worldprobe.data.catalogue import is_file, load_world
 from worldprobe.data.files import digest
 from worldprobe.data.problems import read_problems
 from worldprobe.data.sampling import gold_plan, sample_split
 from worldprobe.errors import InputError
 from worldprobe.worlds import Problem, World, play
+from worldprobe.worlds.contract import check_problems
 from worldprobe.worlds.text import render
 
 Episode = dict[str, Any]
@@ -91,6 +92,10 @@ def synthesize(out: Path, dataset: Dataset, split: Split) -> str:
         problems = [problem for _, problem, _ in read_problems(Path(dataset.files[split]), world)]
     else:
         problems = sample_split(world, dataset, split)
+    if is_file(dataset.world):  # or its faults would show only after training
+        for name, failure in check_problems(world, problems[:20]):
+            if failure:
+                raise InputError(f"{dataset.world} fails the check that {name}: {failure}")
     episodes = [make_episode(world, p, dataset, f"{split}-{i}") for i, p in enumerate(problems)]
     for number, episode in enumerate(episodes, 1):
         if not episode["plan"]:

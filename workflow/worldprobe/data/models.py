@@ -8,6 +8,11 @@ from worldprobe.config import Layers
 from worldprobe.errors import InputError
 
 RECORD = "model.json"
+_MODEL_FILES = (
+    *("config.json", "generation_config.json", "adapter_config.json", "*.safetensors*"),
+    *("*token*.json", "vocab.*", "merges.txt", "*.model", "*.tiktoken", "chat_template.*"),
+    *("modeling*.py", "configuration*.py", "tokenization*.py"),
+)
 
 
 class Files(BaseModel, frozen=True):
@@ -31,6 +36,13 @@ class ModelRecord(BaseModel, frozen=True):
 
 def read_record(folder: Path) -> ModelRecord:
     return ModelRecord.model_validate_json((folder / RECORD).read_bytes())
+
+
+def model_files(folder: Path) -> list[Path]:
+    """The files of a local model that loading reads. Notes and results beside them do not count."""
+    return sorted(
+        {file for pattern in _MODEL_FILES for file in folder.glob(pattern) if file.is_file()}
+    )
 
 
 def resolve_layers(layers: Layers, blocks: int) -> list[int]:

@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTra
 
 from worldprobe.config import Origin
 from worldprobe.data.files import digest, file_digest, write_json
-from worldprobe.data.models import RECORD, Files, ModelRecord, read_record
+from worldprobe.data.models import RECORD, Files, ModelRecord, model_files, read_record
 from worldprobe.errors import InputError
 
 _TEXT = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
@@ -82,7 +82,7 @@ def _resolve(
         )
     if not Path(source).is_dir():
         return Files(source=source, commit=folder.name, digest=folder.name)
-    used = (path for pattern in (_WEIGHTS if weights else _TEXT) for path in folder.glob(pattern))
+    used = (p for p in model_files(folder) if weights or p.suffix != ".safetensors")
     return Files(source=source, commit=None, digest=digest({p.name: file_digest(p) for p in used}))
 
 

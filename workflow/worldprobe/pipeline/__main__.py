@@ -34,7 +34,6 @@ _PACKAGES = (
 
 class Spec(BaseModel, frozen=True):
     rule: str
-    about: str
     key: str
     marker: Path
     arguments: dict[str, Any]
@@ -58,7 +57,8 @@ def run(spec: Spec, gpu_count: int) -> None:
                 started.write_text(fingerprint)
             began = time.monotonic()
             with gpus.claim(gpu_count) as devices:
-                _require_cuda(devices)
+                if devices or (gpu_count and gpus.promised()):
+                    _require_cuda(devices)
                 result = _call(spec, folder)
             manifest = _seal(spec, folder, fingerprint, result, inputs, time.monotonic() - began)
         for scratch in folder.glob("resume.*"):
@@ -74,13 +74,11 @@ def _finished_input(folder: Path) -> store.Manifest:
 
 
 def _require_cuda(devices: list[str]) -> None:
-    if not devices:
-        return
     import torch
 
     if torch.cuda.is_available():
         return
-    problem = f"the job was given GPU {','.join(devices)}, but torch {torch.__version__} finds none"
+    problem = f"the job was given GPU {','.join(devices) or 'access'}, but torch {torch.__version__} finds none"
     if os.environ.get("WORLDPROBE_ALLOW_CPU") != "True":
         raise InputError(
             f"{problem}; check the driver, or set `compute.allow_cpu` or the model's `gpus: 0`"
@@ -139,7 +137,7 @@ def main() -> None:
     try:
         run(spec, int(sys.argv[1]))
     except InputError as error:
-        sys.exit(f"error: {spec.about}{': ' if spec.about else ''}{error}")
+        sys.exit(f"error: {error}")
     except Exception as error:
         # pyarrow and safetensors wrap the system's error in their own.
         if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):

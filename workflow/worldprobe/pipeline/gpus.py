@@ -21,6 +21,11 @@ def visible() -> list[str]:
     return result.stdout.split() if result.returncode == 0 else []
 
 
+def promised() -> bool:
+    """Whether SLURM gave this job a GPU, whatever the driver now says."""
+    return bool(os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS"))
+
+
 @contextmanager
 def claim(count: int) -> Iterator[list[str]]:
     """Waits for up to `count` devices that no other job holds, and hides the others."""

@@ -9,16 +9,14 @@ from worldprobe.config import (
     SPLITS,
     Adaptation,
     Config,
-    Dataset,
     Experiment,
     Loading,
-    Origin,
+    Report,
     Split,
     Training,
 )
-from worldprobe.data.catalogue import is_file
-from worldprobe.data.files import file_digest
 from worldprobe.pipeline.jobs import Job, Jobs, Size
+from worldprobe.pipeline.sources import count_episodes, episodes_job, model_jobs, world_watch
 
 
 class _Weights(NamedTuple):
@@ -26,19 +24,6 @@ class _Weights(NamedTuple):
 
     seed: int | None
     subject: dict[str, Any]
-
-
-def _world_watch(world: str) -> list[str]:
-    return [file_digest(Path(world))] if is_file(world) else []
-
-
-def _folder_watch(*sources: str | None) -> list[object]:
-    """Weights are too large to hash at every start. `fetch_model` does so when these change."""
-    folders = [Path(source) for source in sources if source and Path(source).is_dir()]
-    stats = [
-        (file.name, file.stat()) for f in folders for file in sorted(f.iterdir()) if file.is_file()
-    ]
-    return [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
 
 
 class Graph:
@@ -51,14 +36,14 @@ class Graph:
         audits = {
             world: self.jobs.add(
                 "audit",
-                Path(world).stem[:40].replace(" ", "-"),
+                "world",
                 world,
                 {"world": world},
-                _world_watch(world),
+                world_watch(world),
             )
             for world in sorted({arm["world"] for arm in self.arms})
         }
-        settings = config.report.model_copy(update={"episodes": type(config.report)().episodes})
+        settings = config.report.model_copy(update={"episodes": Report().episodes})
         self.tables = self._publish("tables", arms=self.arms, settings=settings)
         self.figures = self._publish("figures", after=self.tables)
         self.report = self._publish(
@@ -70,6 +55,15 @@ class Graph:
             settings=config.model_dump(mode="json", exclude={"compute", "inherit"}),
         )
 
+    def pending(self) -> set[Job]:
+        """The jobs that the results wait for. Deleted work that nothing needs is not among them."""
+        found: set[Job] = set()
+        new = {self.tables, self.figures, self.report}
+        while new := {job for job in new - found if not job.marker.exists()}:
+            found |= new
+            new = {upstream for job in new for upstream in job.upstream}
+        return found
+
     def _publish(self, rule: str, **arguments: Any) -> Job:
         output = Path(self.config.output)
         size = Size(networks=len(self.arms))
@@ -78,34 +72,7 @@ class Graph:
         )
 
     def _episodes(self, alias: str, split: Split) -> Job:
-        dataset = self.config.datasets[alias]
-        watches = _world_watch(dataset.world)
-        if path := dataset.files.get(split):
-            kept = dataset.model_dump(
-                include={"world", "wording", "instruction", "detours", "seed"}
-            )
-            dataset = Dataset(**kept, files={split: path})
-            watches.append(file_digest(Path(path)))
-        else:
-            dataset = Dataset(**dataset.model_dump(exclude={"files", *({*SPLITS} - {split})}))
-        arguments = {"dataset": dataset, "split": split}
-        return self.jobs.add(
-            "synthesize", f"{alias}-{split}", f"datasets.{alias}", arguments, watches
-        )
-
-    def _records(self, alias: str) -> Iterator[tuple[int | None, Job]]:
-        model = self.config.models[alias]
-        base = model.model_dump(include=set(Origin.model_fields))
-        changes = {
-            step: c.model_dump(exclude_none=True) for step, c in sorted(model.checkpoints.items())
-        }
-        for step, change in changes.items() or [(None, {})]:
-            origin = Origin(**base | change)
-            watches = _folder_watch(origin.source, origin.adapter, origin.tokenizer)
-            yield (
-                step,
-                self.jobs.add("fetch_model", alias, f"models.{alias}", {"origin": origin}, watches),
-            )
+        return episodes_job(self.jobs, alias, self.config.datasets[alias], split)
 
     def _training(self, e: Experiment, adaptation: Adaptation) -> Training | None:
         return {"sft": e.finetune, "scratch": e.scratch}.get(adaptation)
@@ -135,7 +102,9 @@ class Graph:
             return [_Weights(seed, base | {"random_seed": seed}) for seed in e.scratch.seeds]
         if training is None:
             return [_Weights(None, base)]
-        examples = training.examples or self.config.datasets[e.train_on or e.dataset].train
+        examples = training.examples or count_episodes(
+            self.config.datasets[e.train_on or e.dataset], "train"
+        )
         size = Size(record.folder, model.gpus, examples * training.epochs, trains_all=random)
         settings = training.model_dump(mode="json", exclude_defaults=True, exclude={"seeds"})
         tuned = []
@@ -156,7 +125,7 @@ class Graph:
         for adaptation in e.adaptations:
             training = self._training(e, adaptation)
             kept = training.checkpoints if training else ()
-            for given_step, record in self._records(e.model):
+            for given_step, record in model_jobs(self.jobs, e.model, self.config.models[e.model]):
                 weights = self._weights(e, adaptation, record)
                 for step in (*kept, None):
                     at_step = {} if step is None else {"step": step}
@@ -188,7 +157,7 @@ class Graph:
     ) -> dict[str, Any]:
         alias, dataset = f"{e.dataset}-{e.model}-{adaptation}", self.config.datasets[e.dataset]
         record, gpus = subject["record"], self.config.models[e.model].gpus
-        watches = _world_watch(dataset.world)
+        watches = world_watch(dataset.world)
 
         def sharded(
             rule: str, episodes: object, count: int, settings: Any, *unused: str
@@ -206,13 +175,13 @@ class Graph:
 
         def judged(split: Split) -> Job:
             episodes = self._episodes(e.dataset, split)
-            answers = sharded("plan", episodes, getattr(dataset, split), e.plan, "split")
+            answers = sharded("plan", episodes, count_episodes(dataset, split), e.plan, "split")
             arguments = {"world": dataset.world, "episodes": episodes, "answers": answers}
             return self.jobs.add("judge", alias, e.title, arguments, watches)
 
         own = e.activations.along == "own"
         followed = {s: judged(s) if own else self._episodes(e.dataset, s) for s in PROBED_SPLITS}
-        count = sum(getattr(dataset, split) for split in PROBED_SPLITS)
+        count = sum(count_episodes(dataset, split) for split in PROBED_SPLITS)
         arguments: dict[str, Any] = {
             "world": dataset.world,
             "episodes": followed,

@@ -31,7 +31,7 @@ class Size:
 class Job:
     rule: str
     about: str
-    """What its errors are led by: a config key, or an experiment's name."""
+    """What its errors are led by. It is not in the spec, so that a new name reruns nothing."""
     key: str
     stamp: str
     folder: Path
@@ -48,7 +48,6 @@ class Job:
         """All that the job is told: one key-sorted JSON string."""
         spec = {
             "rule": self.rule,
-            "about": self.about,
             "key": self.key,
             "marker": str(self.marker),
             "arguments": self.arguments,

@@ -38,6 +38,10 @@ class Study:
             for job in () if snapshot else self.jobs.values():
                 if job.marker.exists() and not store.finished(job.folder):
                     store.drop_markers(job.folder)  # someone has deleted files in it
+            # Only work that is yet to be done waits for the check, which so never causes a rerun.
+            self.waiting = {job for job in self.graph.pending() if STAGES[job.rule].revision}
+            if self.waiting and not snapshot:
+                store.drop_markers(self.graph.check.folder)  # the Hub's cache may have been purged
         except InputError as error:
             sys.exit(f"error: {error}")
         self.output, self.store = Path(self.config.output), Path(self.config.store)
@@ -46,17 +50,15 @@ class Study:
     def marker(self, rule: str) -> str:
         return str(self.store / rule / "{job}" / store.MARKER)
 
-    def log(self, rule: str, job: str = "{job}", stamp: str = "{stamp}") -> str:
-        return str(self.store / "logs" / rule / f"{job}.{stamp}.log")
+    def log(self, rule: str) -> str:
+        return str(self.store / "logs" / rule / "{job}.{stamp}.log")
 
     def benchmark(self, rule: str) -> str:
         return str(self.store / "benchmarks" / rule / "{job}.{stamp}.tsv")
 
     def inputs(self, wildcards: Wildcards) -> list[str]:
         job = self.jobs[wildcards.stamp]
-        # Only work that is yet to be done waits for the check, so the check never causes a rerun.
-        waits = STAGES[job.rule].revision is not None and not job.marker.exists()
-        return self.markers(*job.upstream, *[self.graph.check] * waits)
+        return self.markers(*job.upstream, *[self.graph.check] * (job in self.waiting))
 
     def markers(self, *jobs: Job) -> list[str]:
         return [str(job.marker) for job in jobs]
@@ -117,9 +119,10 @@ class Study:
 
     def failures(self) -> str:
         """The causes, which would otherwise lie far above the end of Snakemake's output."""
-        logs = [*self.store.glob("logs/*/*.log"), *self.output.glob(".jobs/*.log")]
-        texts = (
-            log.read_text(errors="replace") for log in logs if log.stat().st_mtime >= self.began - 1
-        )
-        causes = (("\n" + text).partition("\nerror: ")[2].strip() for text in texts)
-        return "\n".join(f"\nerror: {cause}" for cause in dict.fromkeys(causes) if cause)
+        causes = {}
+        for job in self.jobs.values():
+            log = Path(self.log(job.rule).format(job=job.folder.name, stamp=job.stamp))
+            if log.exists() and log.stat().st_mtime >= self.began - 1:
+                cause = f"\n{log.read_text(errors='replace')}".partition("\nerror: ")[2].strip()
+                causes[cause] = ": ".join(filter(None, ["error", job.about, cause]))
+        return "".join(f"\n{line}\n" for cause, line in causes.items() if cause)

@@ -37,6 +37,8 @@ class Finding:
     probe: Scores
     baseline: Scores
     baseline_name: str
+    near_ceiling: bool
+    """On validation, since it decides what enters the means."""
 
     @property
     def floor(self) -> Draws:
@@ -45,10 +47,6 @@ class Finding:
     @property
     def net_recovery(self) -> Draws:
         return recovery_rate(self.probe.score, self.floor)
-
-    @property
-    def near_ceiling(self) -> bool:
-        return bool(self.floor[0] >= CEILING)
 
     def row(self) -> dict[str, Any]:
         return {
@@ -110,9 +108,9 @@ class Evaluation:
             design.alone(),
         ]
         best = max((rival for rival in rivals if rival in self.designs), key=self.on_validation)
-        return Finding(
-            design, self.scores(design, "test", keep), self.scores(best, "test", keep), best.inputs
-        )
+        floor = max(self.on_validation(best), self.scores(design, "validation").random[0])
+        probe, baseline = (self.scores(d, "test", keep) for d in (design, best))
+        return Finding(design, probe, baseline, best.inputs, bool(floor >= CEILING))
 
     def row(self, design: Design) -> dict[str, Any]:
         """All that probes.csv and recovery.csv say of a probe."""

@@ -45,7 +45,8 @@ def tidy(
         if wanted and column in rows:
             rows = rows[rows[column].isin(wanted)]
     if table.also_layer is not None and table.of == "recovery":
-        there = states[states["layer"] == table.also_layer % (states["model"].map(blocks) + 1)]
+        from_end = (states["model"].map(blocks) + 1) * (table.also_layer < 0)
+        there = states[states["layer"] == table.also_layer + from_end]
         other = there[[*setting, "embedding"]].assign(
             also_layer=there["layer"], also_recovery=there["recovery"]
         )

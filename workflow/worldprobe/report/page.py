@@ -9,7 +9,7 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from worldprobe.data.arms import Arm
-from worldprobe.data.audit import AUDIT, in_words
+from worldprobe.data.audit import AUDIT
 from worldprobe.data.files import atomically
 from worldprobe.pipeline.store import read_manifest
 from worldprobe.report import verdicts
@@ -126,7 +126,7 @@ def report(
             if name in tables
         },
         audits={
-            world: in_words(json.loads((folder / AUDIT).read_text()))
+            world: json.loads((folder / AUDIT).read_text())["text"]
             for world, folder in audits.items()
         },
         viewer=_viewer(arms, latest(tables["recovery"]), episodes),

@@ -72,6 +72,8 @@ class World(ABC, Generic[S]):
     question: str = ""
     variants: Sequence[str] = ("base",)
     stop: str = "Done."
+    defaults: Mapping[str, Any] = {}
+    """The options that `sample` assumes. Spelling one out in the config then reruns nothing."""
 
     @abstractmethod
     def sample(self, rng: Random, variant: str, options: Mapping[str, Any]) -> Problem:

@@ -129,6 +129,10 @@ def check_world(
 
     problems = draw()
     yield "sampling is seeded", None if problems == draw() else "one seed gives different problems"
+    yield from check_problems(world, problems)
+
+
+def check_problems(world: World[Any], problems: list[Problem]) -> Iterator[tuple[str, str | None]]:
     for check in CHECKS:
         failure = None
         for problem in problems:

@@ -11,23 +11,26 @@ from worldprobe.worlds.base import Problem
 from worldprobe.worlds.replace.state import COLORS, HAND
 from worldprobe.worlds.replace.wording import Wording
 
-DEFAULTS: dict[str, Any] = {
-    "containers": None,
-    "grid": None,
-    "objects": (1, 4),
-    "moved": (1, 2),
-    "nouns": None,
-    "letters": "shuffled",
-    "colors": False,
-}
+
+def defaults(wording: Wording) -> dict[str, Any]:
+    return {
+        "containers": None if wording.grid else 5,
+        "grid": wording.grid,
+        "objects": (1, 4),
+        "moved": (1, 2),
+        "nouns": None,
+        "letters": "shuffled",
+        "colors": False,
+    }
 
 
 def sample(
     rng: Random, variant: str, options: Mapping[str, Any], wording: Wording, paints: bool
 ) -> Problem:
-    for key in options.keys() - DEFAULTS.keys():
-        raise unknown("option", key, DEFAULTS)
-    options = DEFAULTS | dict(options)
+    assumed = defaults(wording)
+    for key in options.keys() - assumed.keys():
+        raise unknown("option", key, assumed)
+    options = assumed | dict(options)
     rows, columns = _shape(options, wording)
     count = rows * columns
     lexical = variant == "lexical"
@@ -65,8 +68,8 @@ def _shape(options: Mapping[str, Any], wording: Wording) -> tuple[int, int]:
     if wording.grid is None:
         if options["grid"]:
             raise InputError("this world is a row: set `containers`, not `grid`")
-        return 1, options["containers"] or 5
-    rows, columns = options["grid"] or wording.grid
+        return 1, options["containers"]
+    rows, columns = options["grid"]
     if options["containers"] not in (None, rows * columns) or rows * columns > len(ascii_uppercase):
         raise InputError("this world is a grid of at most 26 rooms: set `grid`, not `containers`")
     return rows, columns

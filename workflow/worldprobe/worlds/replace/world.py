@@ -26,6 +26,7 @@ class Replace(World[State]):
         self.name, self.text, self.audited, self.paints = name, text, audited, paints
         self.directions: tuple[str, ...] = COMPASS if text.grid else LINE
         self.instruction, self.short_instruction = text.instruction, text.short_instruction
+        self.defaults = sampling.defaults(text)
         self.predicates = predicates.WITH_PAINT if paints else predicates.WITHOUT_PAINT
 
     def sample(self, rng: Random, variant: str, options: Mapping[str, Any]) -> Problem:
