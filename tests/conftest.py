@@ -13,6 +13,18 @@ ROOT = Path(__file__).parent.parent
 SMALL = {"containers": 3, "objects": [1, 2], "moved": 1, "plan_length": [2, 4], "wording": "short"}
 
 
+def pytest_configure():
+    os.environ["OMP_NUM_THREADS"] = "1"  # for the workers, which share the cores
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to one worker."""
+    for item in items:
+        group = "smoke" if "smoke" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 def cli(*arguments, **options):
     command = [Path(sys.executable).with_name("worldprobe"), *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)

@@ -2,7 +2,7 @@
 default-resources:
   # slurm_account: my-account
   # slurm_partition: my-partition
-  - disk_mb=None
+  mem_mb: 2000
 
 executor: slurm
 jobs: 50

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from tests.conftest import ROOT
 from worldprobe.cli.conda import ensure_conda
@@ -19,9 +20,11 @@ CORES = ("--cores", "2", "--max-threads", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def conda():
-    ensure_conda()
+def conda(tmp_path_factory):
     os.environ.setdefault("SNAKEMAKE_CONDA_PREFIX", str(ROOT / ".snakemake/conda"))
+    with FileLock(ROOT / ".snakemake/tests.lock"):  # one worker builds, and the other waits
+        ensure_conda()
+        snakemake(clone(tmp_path_factory.mktemp("envs")), *SMOKE, "--conda-create-envs-only")
 
 
 def clone(folder):
@@ -58,7 +61,8 @@ def rules_in(output):
 
 
 def planned(folder, *arguments):
-    return rules_in(snakemake(folder, "--dry-run", *arguments))
+    """A dry run that spares itself conda's start, which takes seconds and decides no rerun."""
+    return rules_in(snakemake(folder, "--sdm", "env-modules", "--dry-run", *arguments))
 
 
 @pytest.fixture(scope="session")

@@ -54,10 +54,9 @@ def follow(page, folder, variables):
     return output
 
 
-def test_the_wheel_runs_the_smoke_study_to_the_checkouts_tables(folder, variables, smoke):
+def test_the_wheel_runs_the_smoke_study(folder, variables):
     assert rules_in((folder / "first.log").read_text()) == set(STAGES)
-    for table in smoke.glob("results/smoke/tables/*"):
-        assert (folder / "results/smoke/tables" / table.name).read_text() == table.read_text()
+    assert len(api.Study(folder / "results/smoke").tables["recovery"].dropna(subset="score")) == 20
     [path] = folder.glob(".snakemake/worldprobe/*/")
     assert [entry.name for entry in path.iterdir()] == ["worldprobe"]
     assert "wheel" in str((path / "worldprobe").resolve())

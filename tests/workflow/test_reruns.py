@@ -59,7 +59,7 @@ def test_nothing_reruns_after_a_move_a_touch_a_new_pin_or_without_snakemakes_rec
         source.touch()
     with (moved / "envs/model.yaml").open("a") as environment:
         environment.write("      - six==1.17.0\n")
-    assert not planned(moved, *SMOKE)
+    assert "Nothing to be done" in snakemake(moved, "--dry-run", *SMOKE)
     shutil.rmtree(moved / ".snakemake")
     assert not planned(moved, *SMOKE, "--config", "finetune={rank: '8', learning_rate: 0.002}")
     assert planned(moved, *SMOKE, "--config", "finetune={rank: 16, alpha: 8}") >= COSTLY | RESULTS

@@ -70,6 +70,7 @@ def test_the_smoke_study_gives_the_local_tables_and_each_job_asks_for_what_it_ne
     assert len(small) <= 4  # in place of 11
 
 
+@pytest.mark.usefixtures("smoke")  # to run on the same worker
 def test_a_failed_job_is_retried_with_more_and_then_reported(folder, variables):
     failing = (
         "--config",

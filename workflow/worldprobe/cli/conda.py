@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -40,6 +41,16 @@ def _install(prefix: Path) -> str:
 
     print(f"There is no conda on PATH; installing one into {prefix}", file=sys.stderr)
     asyncio.run(install())
+    # rattler writes no bytecode, and Snakemake starts conda for every job.
+    compile_all = [
+        prefix / "bin/python",
+        "-m",
+        "compileall",
+        "-qq",
+        "-j0",
+        prefix / "lib/python3.12",
+    ]
+    subprocess.run(compile_all, capture_output=True, check=False)
     (prefix / ".condarc").write_text("channels: [conda-forge]\nchannel_priority: strict\n")
     conda = prefix / "condabin" / "conda"
     link = Path(sys.prefix, "bin", "conda")

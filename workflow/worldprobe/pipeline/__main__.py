@@ -1,6 +1,7 @@
 """Runs one job, given as JSON on standard input. The argument is the number of GPUs it asks for."""
 
 import errno
+import gc
 import inspect
 import os
 import sys
@@ -133,6 +134,7 @@ def _seal(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing torch otherwise spends a second on collections
     spec = Spec.model_validate_json(sys.stdin.read())
     try:
         run(spec, int(sys.argv[1]))
@@ -149,3 +151,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    gc.freeze()  # and exiting another
