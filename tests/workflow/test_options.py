@@ -142,7 +142,7 @@ def test_the_own_plan_is_followed_up_to_its_first_illegal_action(results, study)
 def test_the_api_gives_a_probes_stored_predictions_from_problems_alone(results, study, predicate):
     run = study.run("scratch", NAME)
     probe = run.probe(predicate)
-    [folder] = results.glob("experiments/HYPERLINK*/scratch/step-120/probes")
+    [folder] = results.glob("experiments/HYPERLINK*/scratch/probes")
     stored = pd.read_parquet(
         next(folder.glob(f"predictions/{predicate}_state_{probe.layer}_{probe.embedding}_*"))
     )
@@ -185,7 +185,7 @@ def test_the_report_and_its_viewer_work_offline_and_keep_text_as_text(results, t
         answer = page.inner_text("#answer")
         assert NAME in answer
         assert "It fails the task" in answer
-        assert "validation split, so scores on them are not held out" in answer
+        assert "share 1 problem, so scores on them are not held out" in answer
         assert "DOES NOT HOLD" in page.inner_text("#audit")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert THING in page.inner_text("#prompt")

@@ -15,6 +15,8 @@ QUICK = (
     "2",
     "--seconds-between-status-checks",
     "2",
+    "--latency-wait",
+    "5",
     "--max-threads",
     "1",
 )

@@ -11,6 +11,7 @@ datasets:
   gripper-colored: {<<: *gripper, colors: true}
   colorgripper: {<<: *gripper, world: colorgripper}
   gripper-suboptimal: {<<: *gripper, detours: 0.2}
+  gripper-search: *gripper # the same episodes, under a name that keeps the searches out of Figures 5 and 6
 
 models:
   llama2-7b: {source: meta-llama/Llama-2-7b-chat-hf, quantization: 8bit}
@@ -42,7 +43,7 @@ experiments:
   # Table 8
   - {dataset: gripper-suboptimal, model: llama3-8b, adaptations: [sft]}
   # Appendix H's searches. They share the adapter above.
-  - &search {name: search-layer, dataset: gripper, model: llama2-13b, adaptations: [sft],
+  - &search {name: search-layer, dataset: gripper-search, model: llama2-13b, adaptations: [sft],
              activations: {layers: [-1, -6, -12]}, probe: {seeds: 0, embedding: select}}
   - {<<: *search, name: search-width, activations: {}, probe: {seeds: 0, width: [6600, 7600, 8600, 9600]}}
   - {<<: *search, name: search-depth, activations: {}, probe: {seeds: 0, depth: [1, 2, 3]}}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import ceil
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
@@ -56,7 +57,7 @@ class Sheet:
             )
             entries: dict[str, Any] = {}
             for i, (title, rows, plot) in enumerate(self.panels, 1):
-                ax = figure.add_subplot(down, across, i, title=title)
+                ax = figure.add_subplot(down, across, i, title=fill(title, 36))
                 plot(rows, ax)
                 if legend := ax.get_legend():
                     entries |= zip(

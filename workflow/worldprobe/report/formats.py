@@ -83,6 +83,8 @@ def latest(table: pd.DataFrame) -> pd.DataFrame:
 
 def arm_titles(table: pd.DataFrame) -> "pd.Series[str]":
     """For each row, a title that tells its arm from the table's others."""
-    by_model = table.groupby("model")["experiment"].nunique().le(1).all()
-    adaptations = table["adaptation"].replace({"icl": "ICL", "sft": "SFT"})
-    return table["model" if by_model else "experiment"] + " " + adaptations
+    unnamed = table["experiment"] == table["dataset"] + "-" + table["model"]
+    names = table["model"].where(unnamed, table["experiment"])
+    if names.nunique() < table["experiment"].nunique():
+        names = table["experiment"]
+    return names + " " + table["adaptation"].replace({"icl": "ICL", "sft": "SFT"})

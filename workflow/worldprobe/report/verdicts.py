@@ -86,8 +86,9 @@ def answers(tables: Mapping[str, pd.DataFrame]) -> Iterator[Answer]:
 
 def warnings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     return [
-        f"{row['shared']} problems of {row['dataset']}'s {row['split']} split are also in "
-        f"{row['other_dataset']}'s {row['other_split']} split, so scores on them are not held out."
+        f"The {row['split']} split of {row['dataset']} and the {row['other_split']} split of "
+        f"{row['other_dataset']} share {row['shared']} problem{'s' * (row['shared'] > 1)}, "
+        "so scores on them are not held out."
         for row in tables["overlap"].query("shared > 0").to_dict("records")
     ]
 
