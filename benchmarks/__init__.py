@@ -1,1 +1,1 @@
-"""Speed and memory. docs/speed.md has the method and the figures."""
+"""Timings, which do not belong in tests. docs/measurements.md has the figures."""

@@ -1,5 +1,6 @@
 """`python -m benchmarks.generation`: making and labelling the paper's 52,000 episodes."""
 
+import gc
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -11,19 +12,25 @@ from worldprobe.data.episodes import synthesize
 from worldprobe.data.labels import label
 
 
-def one_split(world: str, split: Split) -> None:
-    """The training split is labelled too, though a study has no need of that."""
+def one_split(world: str, split: Split) -> float:
+    """Returns the seconds for labels. A study has no need of those of `train`."""
+    gc.set_threshold(100_000)  # as in every job
     dataset = Dataset(
         world=world, letters="counted", train=40_000, probe=10_000, validation=1000, test=1000
     )
     with TemporaryDirectory() as folder:
         synthesize(Path(folder), dataset, split)
+        began = time.perf_counter()
         label(Path(folder), world, {split: Path(folder)}, {})
+        return time.perf_counter() - began
 
 
 if __name__ == "__main__":
     for name in BUILT_IN:
         began = time.perf_counter()
         with ProcessPoolExecutor(2) as pool:  # a job for each split, as in the workflow
-            list(pool.map(one_split, [name] * len(SPLITS), SPLITS))
-        print(f"{name}: {time.perf_counter() - began:.0f} s", flush=True)
+            unneeded, *_ = pool.map(one_split, [name] * len(SPLITS), SPLITS)
+        print(
+            f"{name}: {time.perf_counter() - began:.0f} s, of which {unneeded:.0f} s for the labels of train",
+            flush=True,
+        )

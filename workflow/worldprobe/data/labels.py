@@ -68,7 +68,9 @@ def label_episode(
             continue
         values = {p.name: _slots(p, states[step]) for p in predicates}
         changed = {
-            name: [i for i, slot in enumerate(slots) if [slot] != at_start[name][i : i + 1]]
+            name: []
+            if slots == at_start[name]
+            else [i for i, slot in enumerate(slots) if [slot] != at_start[name][i : i + 1]]
             for name, slots in values.items()
         }
         yield {

@@ -24,7 +24,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = _each_text(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
     with atomically(path) as partial:
-        safe.round(3).to_csv(partial, index=False)
+        safe.round({c: 6 if c == "loss" else 3 for c in safe}).to_csv(partial, index=False)
 
 
 def read_csv(path: Path) -> pd.DataFrame:

@@ -32,10 +32,11 @@ Move = tuple[str, int]
 
 @lru_cache(maxsize=64)
 def plan(state: State) -> tuple[str, ...]:
+    columns = zip(state.places, state.goal, state.colors, state.goal_colors, strict=True)
     tasks = {
-        i: task
-        for i, (places, goal) in enumerate(zip(state.places, state.goal, strict=True))
-        if (task := Task(places, goal, state.needs_paint(i))).open
+        i: Task(places, goal, wanted not in (None, color))
+        for i, (places, goal, color, wanted) in enumerate(columns)
+        if places != goal or wanted not in (None, color)
     }
     objects = list(tasks)
 
@@ -113,10 +114,16 @@ def _work(task: Task) -> tuple[int, frozenset[int]]:
     return wrong.total() + task.paint, frozenset(visits - {HAND})
 
 
+@lru_cache(maxsize=100_000)
+def _travel(grid: Grid, agent: int, visits: frozenset[int]) -> int:
+    """Along each axis the agent reaches both extremes, and walks the nearer stretch twice."""
+    axes = zip(*(grid.offset(agent, place) for place in {agent, *visits}), strict=True)
+    steps = sum(max(axis) - min(axis) + min(max(axis), -min(axis)) for axis in axes)
+    return max(steps, len(visits - {agent}))
+
+
 def _lower_bound(grid: Grid, agent: int, tasks: Tasks) -> int:
-    work = [_work(task) for task in tasks]
-    visits = {agent}.union(*(containers for _, containers in work))
-    # Along each axis the agent reaches both extremes, and walks the nearer stretch twice.
-    axes = zip(*(grid.offset(agent, place) for place in visits), strict=True)
-    travel = sum(max(axis) - min(axis) + min(max(axis), -min(axis)) for axis in axes)
-    return sum(count for count, _ in work) + max(travel, len(visits) - 1)
+    actions, visits = 0, frozenset[int]()
+    for count, containers in map(_work, tasks):
+        actions, visits = actions + count, visits | containers
+    return actions + _travel(grid, agent, visits)

@@ -47,14 +47,16 @@ def start(problem: Problem, directions: tuple[str, ...], paints: bool) -> State:
         if color != layout.colors.get(name) and not (paints and color in COLORS):
             reason = f"the paints are {', '.join(COLORS)}" if paints else "this world has no paint"
             raise InputError(f"the goal is impossible: it wants {name!r} {color}, but {reason}")
-    goal = {name: wanted.get(name, ()) for name in now}
+    goal = [wanted.get(name, ()) for name in now]
     return State(
         grid=grid,
         containers=tuple(layout.containers),
         agent=layout.agent,
         objects=tuple(now),
         places=tuple(now.values()),
-        goal=tuple((HAND,) * (len(now[name]) - len(goal[name])) + goal[name] for name in now),
+        goal=tuple(
+            (HAND,) * (len(a) - len(b)) + b for a, b in zip(now.values(), goal, strict=True)
+        ),
         colors=tuple(map(layout.colors.get, now)),
         goal_colors=tuple(map(layout.goal_colors.get, now)),
     )
@@ -80,14 +82,14 @@ def _places(contents: list[list[str]]) -> dict[str, Places]:
     places: dict[str, Places] = {}
     for place, names in zip([*range(len(contents) - 1), HAND], contents, strict=True):
         for name in names:
-            places[name] = tuple(sorted((*places.get(name, ()), place)))
+            places[name] = tuple(sorted((*places[name], place))) if name in places else (place,)
     return places
 
 
 def _check_names(layout: Layout, objects: dict[str, Any]) -> None:
     if sum(map(len, objects.values())) > MAX_OBJECTS:
         raise InputError(f"a problem may have at most {MAX_OBJECTS} objects")
-    names = Counter(name.casefold() for name in (*layout.containers, *objects))
+    names = Counter(map(str.casefold, (*layout.containers, *objects)))
     if len(names) < names.total():
         raise InputError(
             f"{names.most_common(1)[0][0]!r} names two different things; letter case is ignored"

@@ -1,6 +1,5 @@
 """Random problems."""
 
-from collections import Counter
 from collections.abc import Mapping
 from random import Random
 from string import ascii_uppercase
@@ -80,7 +79,7 @@ def _containers(rng: Random, wording: Wording, count: int, letters: str) -> list
     if letters == "shuffled":
         drawn = rng.sample(ascii_uppercase[: max(count, 5)], count)
     else:
-        drawn = [ascii_uppercase[Counter(kinds[:i])[kind]] for i, kind in enumerate(kinds)]
+        drawn = [ascii_uppercase[kinds[:i].count(kind)] for i, kind in enumerate(kinds)]
     return [f"{kind} {letter}" for kind, letter in zip(kinds, drawn, strict=True)]
 
 

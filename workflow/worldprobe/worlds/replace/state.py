@@ -1,5 +1,6 @@
 """The simulator: containers on a grid, objects in them or in the agent's hand."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 HAND = -1
@@ -49,19 +50,22 @@ class State(NamedTuple):
     """None where any colour will do."""
 
     def now_at(self, place: int) -> list[str]:
-        return _at(self.objects, self.places, place)
+        return sorted(_by_place(self.objects, self.places).get(place, ()))
 
     def wanted_at(self, place: int) -> list[str]:
-        return _at(self.objects, self.goal, place)
+        return sorted(_by_place(self.objects, self.goal).get(place, ()))
 
     def needs_paint(self, index: int) -> bool:
         return self.goal_colors[index] not in (None, self.colors[index])
 
 
-def _at(objects: tuple[str, ...], places: tuple[Places, ...], place: int) -> list[str]:
-    return sorted(
-        n for n, copies in zip(objects, places, strict=True) for p in copies if p == place
-    )
+@lru_cache(maxsize=16)
+def _by_place(objects: tuple[str, ...], places: tuple[Places, ...]) -> dict[int, list[str]]:
+    contents: dict[int, list[str]] = {}
+    for name, copies in zip(objects, places, strict=True):
+        for place in copies:
+            contents.setdefault(place, []).append(name)
+    return contents
 
 
 def carried(places: Places, origin: int, target: int) -> Places:
