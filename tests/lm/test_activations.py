@@ -151,7 +151,7 @@ def test_long_context_phi3_is_refused_where_its_rotary_scaling_would_switch(tmp_
 
 
 def test_under_int8_batches_repeat_and_per_state_dumps_ignore_later_tokens(
-    tmp_path, subjects, splits, record_property
+    tmp_path, subjects, splits
 ):
     model = load_model(subjects["llama"])
     for block in model.model.layers:
@@ -168,7 +168,6 @@ def test_under_int8_batches_repeat_and_per_state_dumps_ignore_later_tokens(
     )
     assert np.array_equal(one, again)
     drift = np.linalg.norm(one - apart) / np.linalg.norm(apart)
-    record_property("int8_drift", drift)
     print(f"int8 drift of one-pass against per-state dumps: {drift:.4f}")
     assert 0 < drift < 0.05
     episode = read_episodes(splits["test"])[0]
