@@ -42,7 +42,7 @@ def _install(prefix: Path) -> str:
     print(f"There is no conda on PATH; installing one into {prefix}", file=sys.stderr)
     asyncio.run(install())
     # rattler writes no bytecode, and Snakemake starts conda for every job.
-    compile_all = [
+    compile_all: list[str | Path] = [
         prefix / "bin/python",
         "-m",
         "compileall",

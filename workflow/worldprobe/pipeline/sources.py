@@ -49,7 +49,9 @@ def model_jobs(jobs: Jobs, alias: str, model: Model) -> Iterator[tuple[int | Non
     }
     for step, change in changes.items() or [(None, {})]:
         given = model.model_dump(include=set(Origin.model_fields)) | change
-        origin = Origin(**given | ({"revision": None} if given["revision"] == "main" else {}))
+        origin = Origin.model_validate(
+            given | ({"revision": None} if given["revision"] == "main" else {})
+        )
         # Weights are too large to hash at every start. `fetch_model` does so when these change.
         watches = [
             (file.name, file.stat().st_size, file.stat().st_mtime_ns)
