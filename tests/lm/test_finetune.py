@@ -13,8 +13,9 @@ from worldprobe.data.episodes import ANSWERS, read_episodes
 from worldprobe.errors import InputError
 from worldprobe.lm.activations import dump_activations
 from worldprobe.lm.decoding import plan
-from worldprobe.lm.finetune import Trainer, add_lora, answer_loss, finetune
+from worldprobe.lm.finetune import Trainer, answer_loss, finetune
 from worldprobe.lm.loading import apply_adapter, load_model
+from worldprobe.lm.lora import add_lora
 from worldprobe.lm.muon import orthogonalize
 from worldprobe.lm.prompts import load_prompter
 
@@ -46,9 +47,12 @@ def gradients(model, loss):
     )
 
 
-def test_the_fast_loss_and_its_gradient_equal_those_of_transformers(subject, splits):
+def test_the_fast_loss_and_its_gradient_equal_those_of_transformers_and_peft(subject, splits):
     model, examples = with_lora(subject), examples_of(subject, splits)
     assert all(e.answer[-1] == 2 for e in examples)  # the turn's end token is trained
+    fast = answer_loss(model, examples)
+    replaced = [vars(module).pop("forward", None) for module in model.modules()]
+    assert any(replaced) == (model.config.model_type != "gpt2")  # whose layers are Conv1D
     plain = sum(
         model(
             torch.tensor([e.prompt + e.answer]),
@@ -57,11 +61,17 @@ def test_the_fast_loss_and_its_gradient_equal_those_of_transformers(subject, spl
         * len(e.answer)
         for e in examples
     )
-    fast = answer_loss(model, examples)
     torch.testing.assert_close(fast, plain)
     torch.testing.assert_close(
         gradients(model, fast), gradients(model, plain), atol=1e-3, rtol=1e-3
     )
+
+
+def test_dropout_drops(subjects, splits):
+    model, examples = load_model(subjects["llama"]), examples_of(subjects["llama"], splits)
+    add_lora(model, Finetune(dropout=0.5))
+    first, second = (gradients(model, answer_loss(model.train(), examples)) for _ in range(2))
+    assert not torch.allclose(first, second)
 
 
 def test_query_key_and_value_are_adapted_in_every_block(subject):
@@ -118,6 +128,17 @@ def test_orthogonalizing_evens_out_the_singular_values():
     values = torch.linalg.svdvals(orthogonalize(torch.randn(3, 40, 8) * torch.logspace(0, 1.5, 8)))
     assert values.min() > 0.6
     assert values.max() < 1.3
+
+
+@pytest.mark.parametrize(("rows", "rank"), [(32, 32), (32, 3), (32, 1), (32, 0), (576, 40)])
+def test_orthogonalizing_equals_the_plain_iteration(rows, rank):
+    torch.manual_seed(0)
+    matrices = 1e-3 * torch.randn(2, rows, rank) @ torch.randn(2, rank, 576)
+    x = torch.nn.functional.normalize(matrices.double(), dim=(1, 2))
+    for _ in range(5):
+        gram = x @ x.mT
+        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
+    assert (orthogonalize(matrices) - x).norm() <= 0.01 * x.norm()
 
 
 @pytest.fixture(scope="module")

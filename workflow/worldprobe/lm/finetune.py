@@ -8,10 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from peft import LoraConfig, get_peft_model
 from safetensors import safe_open
 from safetensors.torch import save_file
-from transformers.pytorch_utils import Conv1D
 
 from worldprobe.config import Finetune, Training
 from worldprobe.data.episodes import read_episodes
@@ -24,24 +22,12 @@ from worldprobe.errors import InputError
 from worldprobe.lm import schedule
 from worldprobe.lm.batches import Prefix, padded, shared_length
 from worldprobe.lm.loading import LanguageModel, load_model
+from worldprobe.lm.lora import add_lora
 from worldprobe.lm.muon import Muon
 from worldprobe.lm.prompts import Encoded, load_prompter
 
 RESUME = "resume.safetensors"
 IGNORED = -100
-
-
-def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
-    """Adapts `model` in place. Returns the wrapper that saves the adapter."""
-    config = LoraConfig(
-        task_type="CAUSAL_LM",
-        r=settings.rank,
-        lora_alpha=settings.alpha,
-        lora_dropout=settings.dropout,
-        target_modules="all-linear",
-        fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),
-    )
-    return get_peft_model(model, config)
 
 
 def answer_loss(model: LanguageModel, examples: Sequence[Encoded]) -> torch.Tensor:

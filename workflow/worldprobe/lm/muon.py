@@ -15,15 +15,22 @@ _QUINTIC = (3.4445, -4.775, 2.0315)
 
 
 def orthogonalize(matrices: torch.Tensor) -> torch.Tensor:
-    """(batch, rows, columns), with the singular values brought near 1 by Newton-Schulz steps."""
+    """(batch, rows, columns), with the singular values brought near 1 by Newton-Schulz steps.
+
+    Each step multiplies X by a polynomial of XX'. LoRA's matrices are thin, so the steps are taken
+    on that small square, and X is multiplied once.
+    """
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalize(matrices.mT).mT
     a, b, c = _QUINTIC
-    x: torch.Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    gram = matrices @ matrices.mT
+    norm = gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None].sqrt().clamp(min=1e-12)
+    identity = torch.eye(gram.shape[1], device=gram.device)
+    gram, product = gram / norm**2, identity / norm
     for _ in range(5):
-        gram = x @ x.mT
-        x = a * x + (b * gram + c * gram @ gram) @ x
-    return x
+        factor = a * identity + b * gram + c * gram @ gram
+        gram, product = factor @ gram @ factor, factor @ product
+    return product @ matrices
 
 
 class Muon(torch.optim.Optimizer):
@@ -40,7 +47,7 @@ class Muon(torch.optim.Optimizer):
             gradients = torch.stack([m.grad if m.grad is not None else 0 * m for m in matrices])
             momentum = self.state[matrices[0]].setdefault("momentum", torch.zeros_like(gradients))
             momentum.lerp_(gradients, 1 - MOMENTUM)
-            updates = orthogonalize(gradients.lerp(momentum, MOMENTUM))
+            updates = orthogonalize(gradients.lerp_(momentum, MOMENTUM))
             rate = group["lr"] * 0.2 * max(matrices[0].shape) ** 0.5
             for matrix, update in zip(matrices, updates, strict=True):
                 matrix.add_(update, alpha=-rate)

@@ -1,0 +1,63 @@
+"""LoRA through peft, with a faster pass for its plain linear layers."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from peft.tuners.lora import LoraLayer
+from torch import Tensor
+from transformers.pytorch_utils import Conv1D
+
+from worldprobe.config import Finetune
+from worldprobe.lm.loading import LanguageModel
+
+
+class _Adapted(torch.autograd.Function):
+    """x W' + bias + (x A') B', for x of (tokens, inputs) and a frozen W.
+
+    Both passes add the low-rank product in place. peft scales and adds in separate steps, each of
+    which reads and writes a whole layer's output, and in bf16 it also copies x to fp32 and back.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        low = x @ a.T
+        ctx.save_for_backward(x, low, a, b, weight)
+        return torch.nn.functional.linear(x, weight, bias).addmm_(low, b.T)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        x, low, a, b, weight = ctx.saved_tensors
+        of_low = gradient @ b
+        return (gradient @ weight).addmm_(of_low, a), of_low.T @ x, gradient.T @ low, None, None
+
+
+def _forward(layer: LoraLayer, x: Tensor) -> Tensor:
+    base = layer.base_layer
+    a = layer.lora_A["default"].weight
+    b = layer.lora_B["default"].weight * layer.scaling["default"]
+    inputs = (t.to(base.weight.dtype) for t in (x.flatten(0, -2), a, b))
+    result: Tensor = _Adapted.apply(*inputs, base.weight, base.bias)
+    return result.unflatten(0, x.shape[:-1])
+
+
+def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
+    """Adapts `model` in place. Returns the wrapper that saves the adapter."""
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        r=settings.rank,
+        lora_alpha=settings.alpha,
+        lora_dropout=settings.dropout,
+        target_modules="all-linear",
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),
+    )
+    adapted = get_peft_model(model, config)
+    # Over several devices, hooks on the inner layers move the inputs, so those must be called.
+    if settings.dropout == 0 and len({p.device for p in model.parameters()}) == 1:
+        for layer in model.modules():
+            if isinstance(layer, LoraLayer) and type(layer.base_layer) is torch.nn.Linear:
+                layer.forward = partial(_forward, layer)
+    return adapted
