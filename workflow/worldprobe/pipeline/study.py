@@ -22,6 +22,11 @@ from worldprobe.settings import load_config
 
 _SCRATCH = Path(".snakemake/worldprobe")
 _SNAPSHOT = "WORLDPROBE_CONFIG_SNAPSHOT"
+ALLOCATOR = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=268435456"
+    ":glibc.malloc.trim_threshold=2147483648"
+}
+"""glibc otherwise returns each large tensor's memory to the system, and faults it in again."""
 Wildcards = Any
 
 
@@ -90,6 +95,7 @@ class Study:
         with suppress(FileExistsError):
             (folder / PACKAGE.name).symlink_to(PACKAGE)
         variables = {
+            **ALLOCATOR,
             "PYTHONPATH": folder,
             "PYTHONSAFEPATH": 1,
             "PYTHONNOUSERSITE": 1,

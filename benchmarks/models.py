@@ -1,0 +1,172 @@
+"""The model stages, each against the usual way to write it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+
+from benchmarks.race import Sides
+from worldprobe.config import Activations, Finetune, Icl, Origin
+from worldprobe.data.episodes import Episode, read_episodes, synthesize
+from worldprobe.data.subject import Subject
+from worldprobe.devices import compute_dtype, device
+from worldprobe.lm.activations import extract
+from worldprobe.lm.batches import padded
+from worldprobe.lm.decoding import decode, stop_ids, stopping_rule
+from worldprobe.lm.fetch import fetch_model
+from worldprobe.lm.finetune import Trainer
+from worldprobe.lm.loading import load_model
+from worldprobe.lm.lora import add_lora
+from worldprobe.lm.prompts import Prompter, load_prompter
+from worldprobe.settings import load_config
+
+EPISODES, BATCH, NEW_TOKENS = 16, 8, 32
+Wanted = Sequence[tuple[list[int], list[int]]]
+"""Token ids, and the positions whose states are kept."""
+
+
+@dataclass(frozen=True)
+class Course:
+    """The default study's problems, with its short prompts or with the full instruction."""
+
+    folder: Path
+    source: str
+    short: bool
+
+    def prepare(self, icl: bool) -> tuple[Subject, Prompter, list[Episode]]:
+        [dataset] = load_config({}).datasets.values()
+        changes = {"wording": "short" if self.short else "full", "train": 8, "test": EPISODES}
+        for split in ("train", "test"):
+            (self.folder / split).mkdir()
+            synthesize(self.folder / split, dataset.model_copy(update=changes), split)
+        fetch_model(self.folder, Origin(source=self.source))
+        subject = Subject(
+            record=self.folder,
+            icl=Icl() if icl and not self.short else None,
+            demonstrations=self.folder / "train",
+        )
+        episodes = read_episodes(self.folder / "test")
+        return subject, load_prompter(subject, episodes[0]["instruction"]), episodes
+
+
+def activations(course: Course) -> Sides:
+    """The result is h_t for every state. Ours also gives the contextual embeddings."""
+    subject, prompter, episodes = course.prepare(icl=True)
+    model = load_model(subject)
+    layer = max(model.config.num_hidden_layers - 5, 1)
+    by_episode = [
+        (e.prompt + e.answer, [e.before(start) for start in episode["starts"]])
+        for e, episode in zip(prompter.encode(episodes), episodes, strict=True)
+    ]
+    by_state = [(ids[: token + 1], [token]) for ids, tokens in by_episode for token in tokens]
+
+    def ours() -> torch.Tensor:
+        runs = dict(extract(model, prompter, episodes, [layer], Activations()))
+        counts = (len(tokens) for _, tokens in by_episode)
+        return torch.cat([runs[i][layer][:n] for i, n in zip(sorted(runs), counts, strict=True)])
+
+    @torch.no_grad()
+    def passes(wanted: Wanted, read: Any) -> torch.Tensor:
+        rows = []
+        for i in range(0, len(wanted), BATCH):
+            sequences, places = zip(*wanted[i : i + BATCH], strict=True)
+            states = read(padded(sequences, model.device))
+            rows += [states[row, tokens] for row, tokens in enumerate(places)]
+        return torch.cat(rows)
+
+    def hidden_states(ids: torch.Tensor) -> Any:
+        result = model.base_model(ids, output_hidden_states=True, use_cache=False)
+        return result.hidden_states[layer]
+
+    yield "ours", ours
+    yield "per-state", lambda: passes(by_state, hidden_states)
+    yield "per-episode", lambda: passes(by_episode, hidden_states)
+
+    import nnsight
+
+    traced = nnsight.NNsight(load_model(subject))  # a copy, since nnsight changes the model
+
+    def trace(ids: torch.Tensor) -> Any:
+        with traced.trace(ids, use_cache=False) as tracer:
+            states = traced.model.layers[layer].input.save()
+            tracer.stop()
+        return states
+
+    yield "nnsight", lambda: passes(by_episode, trace)
+
+
+def plan(course: Course) -> Sides:
+    """The result is the answers' tokens, padded with 0."""
+    subject, prompter, episodes = course.prepare(icl=True)
+    model, stop = load_model(subject), episodes[0]["stop"]
+    prompts = [e.prompt for e in prompter.encode(episodes)]
+    finished = stopping_rule(model, prompter, stop)
+
+    def generate() -> Any:
+        ids = padded(prompts, model.device, left=True)
+        return model.generate(
+            ids,
+            attention_mask=padded([[1] * len(p) for p in prompts], model.device, left=True),
+            max_new_tokens=NEW_TOKENS,
+            do_sample=False,
+            pad_token_id=0,
+            eos_token_id=list(stop_ids(model, prompter)),
+            stop_strings=stop,
+            tokenizer=prompter.tokenizer,
+        )[:, ids.shape[1] :]
+
+    yield "ours", lambda: padded(decode(model, prompts, finished, NEW_TOKENS, EPISODES), device())
+    yield "generate", generate
+
+
+def finetune(course: Course) -> Sides:
+    """Two steps of AdamW from the same adapter. The result is the change in its weights."""
+    subject, prompter, episodes = course.prepare(icl=False)
+    examples, settings = prompter.encode(episodes), Finetune(batch_size=BATCH)
+    model = add_lora(load_model(subject), settings)
+    start = {name: p.detach().clone() for name, p in model.named_parameters() if p.requires_grad}
+
+    def change(trained: Any) -> torch.Tensor:
+        weights = trained.state_dict()
+        moved = torch.cat([(weights[name] - value).flatten() for name, value in start.items()])
+        trained.load_state_dict(start, strict=False)
+        return moved
+
+    def ours() -> torch.Tensor:
+        trainer = Trainer(model.get_base_model(), settings, compute_dtype())
+        for i in range(0, len(examples), BATCH):
+            trainer.step(examples[i : i + BATCH], settings.learning_rate)
+        return change(model)
+
+    yield "ours", ours
+
+    plain = peft.get_peft_model(load_model(subject), model.peft_config["default"])
+    plain.load_state_dict(start, strict=False)
+    arguments = transformers.TrainingArguments(
+        course.folder,
+        per_device_train_batch_size=BATCH,
+        num_train_epochs=1,
+        learning_rate=settings.learning_rate,
+        adam_beta2=0.98,
+        lr_scheduler_type="constant",
+        train_sampling_strategy="sequential",
+        bf16=compute_dtype() == torch.bfloat16,
+        use_cpu=device().type == "cpu",
+        save_strategy="no",
+        disable_tqdm=True,
+    )
+    data = [
+        {"input_ids": e.prompt + e.answer, "labels": [-100] * len(e.prompt) + e.answer}
+        for e in examples
+    ]
+    collator = transformers.DataCollatorForSeq2Seq(prompter.tokenizer)
+
+    def usual() -> torch.Tensor:
+        transformers.Trainer(plain, arguments, collator, data).train()
+        return change(plain)
+
+    yield "trainer", usual

@@ -1,0 +1,73 @@
+"""Timing our side and its baselines in alternating repeats, and comparing their results."""
+
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import Any, TypeVar
+
+import torch
+
+from worldprobe.pipeline.study import ALLOCATOR
+
+REPEATS = 2
+Side = Callable[[], torch.Tensor]
+Sides = Iterator[tuple[str, Side]]
+"""`ours` comes first. A baseline is set up only after ours has run, so the first peak is ours."""
+T = TypeVar("T")
+
+
+def alone(function: Callable[..., T], *arguments: Any) -> T:
+    """Calls it in a new process, which allocates memory as the workflow's jobs do."""
+    os.environ.update(ALLOCATOR)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_mb() -> int:
+    """Of this process so far: on the GPU if it has used one, and else resident."""
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    unit = 1 if sys.platform == "darwin" else 1024
+    on_gpu = torch.cuda.is_initialized() and torch.cuda.max_memory_allocated()
+    return round((on_gpu or resident * unit) / 1e6)
+
+
+def difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+    """The relative distance, or for tokens the share of rows that differ."""
+    if ours.shape != theirs.shape:
+        return 1.0
+    if ours.is_floating_point():
+        return float((ours.double() - theirs.double()).norm() / theirs.double().norm())
+    return float((ours != theirs).any(1).float().mean())
+
+
+def race(sides: Sides, repeats: int = REPEATS) -> list[dict[str, Any]]:
+    """A row for each baseline. Each side counts with its fastest repeat, which leaves out warm-up."""
+    seconds: dict[str, float] = {}
+    results, known, peak = {}, {}, 0
+
+    def run(name: str) -> None:
+        began = time.perf_counter()
+        results[name] = known[name]().cpu()  # which waits for a GPU
+        seconds[name] = min(time.perf_counter() - began, seconds.get(name, float("inf")))
+
+    for name, side in sides:
+        known[name] = side
+        run(name)
+        peak = peak or peak_mb()
+    for name in list(known) * (repeats - 1):
+        run(name)
+    return [
+        {
+            "baseline": name,
+            "ours_seconds": seconds["ours"],
+            "baseline_seconds": seconds[name],
+            "speedup": seconds[name] / seconds["ours"],
+            "peak_mb": peak,
+            "difference": difference(results["ours"], results[name]),
+        }
+        for name in list(known)[1:]
+    ]
