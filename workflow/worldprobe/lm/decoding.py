@@ -14,6 +14,7 @@ from worldprobe.data.subject import Subject
 from worldprobe.lm.batches import Ids, Prefix, by_length, has_plain_cache, padded, shared_length
 from worldprobe.lm.loading import LanguageModel, load_model
 from worldprobe.lm.prompts import Prompter, load_prompter
+from worldprobe.lm.room import make_room
 
 Finished = Callable[[list[int]], bool]
 
@@ -68,7 +69,7 @@ def _greedy(
     cache = prefix.arguments(len(rests)).get("cache")
     answers: list[list[int]] = [[] for _ in rests]
     active = answers
-    for _ in range(limit):
+    for step in range(limit):
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         result = model(
             ids,
@@ -87,6 +88,8 @@ def _greedy(
         if len(keep) < len(active):
             cache.batch_select_indices(torch.tensor(keep))
             ids, mask, active = ids[keep], mask[keep], [active[row] for row in keep]
+        if step == 0:
+            make_room(cache, limit - 1)
         mask = torch.nn.functional.pad(mask, (0, 1), value=1)
     return answers
 
