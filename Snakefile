@@ -4,10 +4,7 @@ include: "workflow/rules/common.smk"
 rule all:
     default_target: True
     input:
-        study.markers(study.graph.tables, study.graph.figures, study.graph.report),
-        study.tables,
-        str(study.output / "figures"),
-        str(study.output / "report.html"),
+        study.targets,
 
 
 include: "workflow/rules/data.smk"

@@ -1,11 +1,13 @@
 """Changing a setting reruns exactly the stages that depend on it."""
 
+import ast
 import copy
 import json
 
 import pytest
 
 from tests.conftest import ROOT
+from worldprobe.pipeline import stages
 from worldprobe.pipeline.graph import Graph
 from worldprobe.reference import keys
 from worldprobe.settings import load_config, read_yaml, resolve
@@ -248,3 +250,33 @@ def test_a_preset_ignores_config_yaml_and_has_its_own_output(tmp_path, preset):
     config = load_config(read_yaml(preset), tmp_path / "config.yaml")
     assert config == resolve(read_yaml(preset))
     assert config.output == f"results/{preset.stem}"
+
+
+def test_every_import_within_the_package_is_followed():
+    for file in stages.PACKAGE.rglob("*.py"):
+        followed = {
+            ".".join(f.relative_to(stages.PACKAGE.parent).with_suffix("").parts).removesuffix(
+                ".__init__"
+            )
+            for f in stages._imports(file)
+        }
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                assert not any(alias.name.startswith("worldprobe") for alias in node.names), file
+            elif isinstance(node, ast.ImportFrom) and (node.level or "worldprobe" in node.module):
+                assert node.module in followed, file
+                folder = stages.PACKAGE.parent / node.module.replace(".", "/")
+                modules = (a.name for a in node.names if (folder / f"{a.name}.py").exists())
+                assert {f"{node.module}.{name}" for name in modules} <= followed, file
+
+
+def test_the_preset_for_detours_reuses_the_default_studys_adapter():
+    default, preset = (
+        {
+            job.key
+            for job in Graph(resolve(read_yaml(f))).jobs.by_key.values()
+            if job.rule == "finetune"
+        }
+        for f in (ROOT / "config.yaml", ROOT / "workflow/presets/suboptimal-small.yaml")
+    )
+    assert default < preset

@@ -53,6 +53,14 @@ def test_the_smoke_study_runs_every_rule_in_conda_with_a_log_and_a_benchmark(smo
     assert "transformers" not in manifest["versions"]
 
 
+def test_a_finished_study_is_shown_at_once_and_a_missing_result_is_made_again(moved):
+    output = cli("run", "--preset", "smoke", cwd=moved).stdout
+    assert output.startswith("Nothing to be done.")
+    assert "net recovery" in output
+    (moved / "results/smoke/report.html").unlink()
+    assert rules_in(cli("run", "--preset", "smoke", cwd=moved).stderr) == {"report"}
+
+
 def test_nothing_reruns_after_a_move_a_touch_a_new_pin_or_without_snakemakes_records(smoke, moved):
     assert "Nothing to be done" in snakemake(smoke, *SMOKE)
     for source in moved.glob("workflow/**/*.py"):

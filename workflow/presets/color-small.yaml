@@ -5,7 +5,7 @@ output: results/color-small
 datasets:
   gripper-colored-small: &small
     {world: gripper, colors: true, containers: 3, objects: 1, moved: 1, plan_length: [2, 4], variants: base,
-     wording: short, train: 1700, probe: 600, validation: 150, test: 200}
+     wording: short, train: 2400, probe: 600, validation: 150, test: 200}
   colorgripper-small: {<<: *small, world: colorgripper}
 models:
   smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
@@ -16,6 +16,7 @@ experiments:
 
 finetune: {optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.4}
 plan: {max_new_tokens: 32}
+activations: {after_verb: true} # as in the `paper` preset
 probe: {width: 128, epochs: 12, predicates: [color, nearNotColor]}
 report:
   tables:

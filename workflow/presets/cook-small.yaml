@@ -5,7 +5,7 @@ output: results/cook-small
 datasets:
   cook-small:
     {world: cook, grid: [2, 2], objects: 1, moved: 1, plan_length: [2, 4], variants: base, wording: short,
-     train: 2000, probe: 600, validation: 150, test: 200}
+     train: 2400, probe: 600, validation: 150, test: 200}
 models:
   smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
 
@@ -14,6 +14,7 @@ experiments:
 
 finetune: {optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.4}
 plan: {max_new_tokens: 32}
+activations: {after_verb: true} # as in the `paper` preset
 probe: {width: 128, epochs: 12}
 report:
   tables:

@@ -1,11 +1,12 @@
 # Table 8 at laptop size: the same problems, with optimal plans and with random detours.
+# The first model is the default study's, so it is not trained again after `./run`.
 inherit: false
 output: results/suboptimal-small
 
 datasets:
   optimal-small: &small
     {world: gripper, containers: 3, objects: [1, 2], moved: 1, plan_length: [2, 4], variants: base,
-     wording: short, train: 1600, probe: 600, validation: 150, test: 200}
+     wording: short, train: 2400, probe: 600, validation: 150, test: 200}
   suboptimal-small: {<<: *small, detours: 0.2}
 models:
   smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
@@ -16,6 +17,7 @@ experiments:
 
 finetune: {optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.4}
 plan: {max_new_tokens: 56}
+activations: {after_verb: true} # as in the `paper` preset
 probe: {width: 128, epochs: 12}
 report:
   tables:

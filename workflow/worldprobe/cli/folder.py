@@ -11,6 +11,7 @@ from worldprobe.cli.conda import ensure_conda
 from worldprobe.config import Config
 from worldprobe.errors import InputError, unknown
 from worldprobe.pipeline.stages import PACKAGE
+from worldprobe.pipeline.study import Study
 from worldprobe.settings import load_config, merge, read_yaml
 
 ROOT = (
@@ -53,6 +54,10 @@ def run(preset: str | None, configfile: list[Path], arguments: list[str]) -> Non
     if not _overlay(files) and not Path("config.yaml").exists():
         raise InputError("there is no config.yaml here; `worldprobe init` writes one")
     ensure_conda()
+    # Snakemake and conda take seconds to start, and a marker's name says that it is current.
+    if not arguments and all(map(os.path.exists, (study := Study(_overlay(files))).targets)):
+        print(f"Nothing to be done.\n{study.summary()}")
+        return
     cores = [] if any(a.startswith(_SETS_CORES) for a in arguments) else ["--cores", "all"]
     overlays = ["--configfile", *map(str, files)] if files else []
     command = [*overlays, *cores, "--snakefile", str(ROOT / "Snakefile"), *arguments]

@@ -1,6 +1,6 @@
 """The stages, and which source files each one depends on."""
 
-import ast
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,8 @@ from worldprobe.data.files import digest, file_digest
 PACKAGE = Path(__file__).resolve().parent.parent
 _NEVER = ("__init__.py", "config.py", "errors.py", "data/progress.py")
 _PREDICATES = ("worlds/replace/predicates.py",)
+_IMPORT = re.compile(r"^ *from (worldprobe[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+"""Parsing the package instead would slow every start of Snakemake."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,8 @@ STAGES = {
 @cache
 def _imports(file: Path) -> set[Path]:
     names = set()
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("worldprobe"):
-            names |= {f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)}
+    for module, imported in _IMPORT.findall(file.read_text(encoding="utf-8")):
+        names |= {module, *(f"{module}.{name}" for name in re.findall(r"\w+", imported))}
     paths = (PACKAGE.joinpath(*name.split(".")[1:]) for name in names)
     return {f for p in paths for f in (p.with_suffix(".py"), p / "__init__.py") if f.is_file()}
 

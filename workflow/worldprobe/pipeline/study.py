@@ -51,6 +51,11 @@ class Study:
             sys.exit(f"error: {error}")
         self.output, self.store = Path(self.config.output), Path(self.config.store)
         self.tables = [str(self.output / "tables" / f"{name}.csv") for name in TABLES]
+        self.targets = [
+            *self.markers(self.graph.tables, self.graph.figures, self.graph.report),
+            *self.tables,
+            *(str(self.output / name) for name in ("figures", "report.html")),
+        ]
 
     def marker(self, rule: str) -> str:
         return str(self.store / rule / "{job}" / store.MARKER)
