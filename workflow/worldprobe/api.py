@@ -23,7 +23,7 @@ from worldprobe.lm.activations import extract, rows_of, word_embeddings
 from worldprobe.lm.loading import load_model
 from worldprobe.lm.prompts import load_prompter
 from worldprobe.pipeline.store import finished
-from worldprobe.probes.results import Design
+from worldprobe.probes.results import reported_designs
 from worldprobe.probes.trained import Probe
 from worldprobe.report.figures import sheets
 from worldprobe.report.plots import (
@@ -113,10 +113,7 @@ class Run:
 
     def __init__(self, root: Path, arm: Arm, index: int, recovery: pd.DataFrame) -> None:
         self._root, self._arm, self._run = root, arm, arm.runs[index]
-        self._reported = {
-            row["predicate"]: row
-            for row in recovery.dropna(subset="score").fillna({"width": 0}).to_dict("records")
-        }
+        self._reported = reported_designs(recovery)
 
     def _stored(self, folder: Path) -> Path:
         if not finished(self._root / folder):
@@ -136,7 +133,7 @@ class Run:
         """The index, and the rows of a layer: by default the reported one."""
         dump = Dump([self._stored(shard) for shard in self._run.activations])
         if layer is None:
-            layer = next((row["layer"] for row in self._reported.values()), dump.layers[0])
+            layer = next((design.layer for design in self._reported.values()), dump.layers[0])
         if layer not in dump.layers:
             raise InputError(f"layer {layer} was not dumped; choose from {dump.layers}")
         return dump.index, dump.layer(layer)
@@ -145,8 +142,7 @@ class Run:
         """The probe that recovery.csv reports."""
         if predicate not in self._reported:
             raise unknown("probed predicate", predicate, self._reported)
-        design = Design(*(self._reported[predicate][field] for field in Design._fields))
-        return Probe(self._stored(self._run.probes), design, seed)
+        return Probe(self._stored(self._run.probes), self._reported[predicate], seed)
 
     def predict(
         self, predicate: str, problems: Sequence[Problem], seed: int = 0

@@ -4,22 +4,19 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from random import Random
 from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from worldprobe.cli.conda import find_conda
 from worldprobe.cli.folder import study_config
-from worldprobe.config import PROBED_SPLITS, Config, Experiment, Model
-from worldprobe.data.catalogue import load_world
-from worldprobe.data.models import resolve_layers
-from worldprobe.data.problems import read_problems
+from worldprobe.cli.space import estimate_bytes
+from worldprobe.config import Config, Model
 from worldprobe.devices import compute_dtype
 from worldprobe.errors import InputError
-from worldprobe.lm.fetch import refusal
+from worldprobe.lm.fetch import skeleton
+from worldprobe.lm.hub import refusal
 from worldprobe.pipeline import gpus
 
 Finding = tuple[bool, str]
@@ -48,7 +45,7 @@ def _devices() -> Finding:
 
 
 def _skeleton(model: Model) -> Any:
-    """The model without its weights. Only its config is downloaded."""
+    """Only the model's config is downloaded."""
     source = Path(model.source)
     if not source.is_dir():
         try:
@@ -58,54 +55,9 @@ def _skeleton(model: Model) -> Any:
         except Exception as error:
             raise InputError(refusal(model.source, model.revision, error)) from None
     try:
-        config = AutoConfig.from_pretrained(source, trust_remote_code=model.trust_remote_code)
-        with torch.device("meta"):
-            return AutoModelForCausalLM.from_config(
-                config, trust_remote_code=model.trust_remote_code
-            )
+        return skeleton(source, model.trust_remote_code)
     except (ValueError, OSError) as error:
         raise InputError(str(error).splitlines()[0]) from None
-
-
-def estimate_bytes(config: Config, e: Experiment, skeleton: Any) -> float:
-    """An experiment's dumps, probes and trained weights. Work that it shares is counted again."""
-    dataset, shape = config.datasets[e.dataset], skeleton.config.get_text_config()
-    world = load_world(dataset.world)
-    own = {
-        split: [p for _, p, _ in read_problems(Path(file), world)]
-        for split, file in dataset.files.items()
-    }
-    rng = Random(0)
-    sample = own.get("probe", [])[:50] or [
-        world.sample(rng, world.variants[0], dataset.world_options()) for _ in range(50)
-    ]
-    states = [world.start(problem) for problem in sample]
-    entities = sum(len(names) for s in states for names in world.entities(s).values()) / len(states)
-    steps = 1 if e.activations.states == "one" else sum(dataset.plan_length) / 2
-    episodes = sum(len(own[s]) if s in own else getattr(dataset, s) for s in PROBED_SPLITS)
-    layers = len(resolve_layers(e.activations.layers, shape.num_hidden_layers))
-    floats = (
-        episodes * (entities + steps * (1 + e.activations.after_verb)) * shape.hidden_size * layers
-    )
-    for p in world.predicates:
-        if e.probe.keep_weights and p.name in (e.probe.predicates or [p.name] * (not p.optional)):
-            slots = len(p.read(states[0]) or ()) if p.slotted and e.probe.network_per_slot else 1
-            first = shape.hidden_size * sum(e.probe.width) * (6 if p.candidates else 1)
-            floats += first * slots * layers * len(e.probe.seeds) * len(e.probe.depth)
-    matrices = [
-        m.shape for m in skeleton.parameters() if m.ndim == 2 and shape.vocab_size not in m.shape
-    ]
-    trained = {
-        "sft": (e.finetune, e.finetune.rank * sum(map(sum, matrices))),
-        "scratch": (e.scratch, skeleton.num_parameters()),
-    }
-    total = 0.0
-    for adaptation in e.adaptations:
-        training, weights = trained.get(adaptation, (None, 0))
-        total += (floats + weights) * (
-            len(training.seeds) * (1 + len(training.checkpoints)) if training else 1
-        )
-    return 4 * total * max(1, len(config.models[e.model].checkpoints))
 
 
 def _size(count: float) -> str:
@@ -130,7 +82,7 @@ def _findings(config: Config) -> Iterator[Finding]:
             yield False, f"{e.title}: {error}"
     folder = Path(config.store).resolve()
     free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
-    downloads = sum(2 * skeleton.num_parameters() for skeleton in skeletons.values())
+    downloads = sum(2 * model.num_parameters() for model in skeletons.values())
     yield (
         needed < free,
         (

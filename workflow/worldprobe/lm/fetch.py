@@ -1,71 +1,16 @@
 """The stage `fetch_model`, which downloads a model so that every later stage can run offline."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import GatedRepoError, HFValidationError, RevisionNotFoundError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
 
 from worldprobe.config import Origin
 from worldprobe.data.files import digest, file_digest, write_json
 from worldprobe.data.models import RECORD, Files, ModelRecord, model_files, read_record
 from worldprobe.errors import InputError
-
-_TEXT = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
-_WEIGHTS = [*_TEXT, "*.safetensors"]
-_OTHER_COPIES = ["*/*", "consolidated*"]
-
-
-def download(
-    source: str, revision: str | None, weights: bool = True, offline: bool = False
-) -> Path:
-    """The folder with a model's files. No pickle is ever downloaded."""
-    if Path(source).is_dir():
-        return Path(source)
-    try:
-        return Path(
-            snapshot_download(
-                source,
-                revision=revision,
-                allow_patterns=_WEIGHTS if weights else _TEXT,
-                ignore_patterns=_OTHER_COPIES,
-                local_files_only=offline,
-            )
-        )
-    except Exception as error:  # the Hub's client raises its own errors, and its HTTP library's
-        raise InputError(f"cannot get {source!r}: {refusal(source, revision, error)}") from None
-
-
-def refusal(source: str, revision: str | None, error: Exception) -> str:
-    """The remedy for an error of the Hub. Its own text is left out, as it may quote a token."""
-    if isinstance(error, HFValidationError):
-        return "it is neither a folder nor a Hub id of the form owner/name"
-    if isinstance(error, GatedRepoError):
-        return f"it is gated; accept its licence at huggingface.co/{source}, then `hf auth login`"
-    if isinstance(error, RevisionNotFoundError):
-        return f"it has no revision {revision!r}; correct `revision`"
-    if isinstance(error, OSError) and error.errno and error.strerror:
-        return error.strerror
-    return (
-        f"there is no such folder, and the Hub does not serve it ({type(error).__name__}). Check "
-        "the spelling, the network and `hf auth login`, or run your other models with `only`"
-    )
-
-
-def locate(files: Files, weights: bool = True) -> Path:
-    return download(files.source, files.commit, weights, offline=True)
-
-
-def ensure(files: Files, weights: bool = True) -> None:
-    """Download the recorded commit again, if it has left the Hub's cache."""
-    try:
-        folder = locate(files, weights)
-        if not weights or any(folder.glob("*.safetensors")):
-            return
-    except InputError:
-        pass
-    download(files.source, files.commit, weights)
+from worldprobe.lm.hub import download, ensure, locate
 
 
 def _resolve(
@@ -94,6 +39,13 @@ def context_length(config: PreTrainedConfig) -> int | None:
     return getattr(config, "max_position_embeddings", None)
 
 
+def skeleton(folder: Path, trust_remote_code: bool) -> Any:
+    """The model without its weights, from its config.json."""
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    with torch.device("meta"):
+        return AutoModelForCausalLM.from_config(config, trust_remote_code=trust_remote_code)
+
+
 def fetch_model(out: Path, origin: Origin) -> str:
     earlier = dict(read_record(out)) if (out / RECORD).exists() else {}
     weights = tokenizer = _resolve(origin.source, origin.revision, earlier.get("weights"))
@@ -111,9 +63,7 @@ def fetch_model(out: Path, origin: Origin) -> str:
         )
     trust = origin.trust_remote_code
     try:
-        config = AutoConfig.from_pretrained(locate(weights), trust_remote_code=trust)
-        with torch.device("meta"):
-            skeleton = AutoModelForCausalLM.from_config(config, trust_remote_code=trust)
+        model = skeleton(locate(weights), trust)
         words = AutoTokenizer.from_pretrained(locate(tokenizer, False), trust_remote_code=trust)
     except (ValueError, OSError) as error:
         if "trust_remote_code" in str(error):
@@ -127,7 +77,7 @@ def fetch_model(out: Path, origin: Origin) -> str:
         ) from None
     if not words.is_fast or len(words) <= len(words.all_special_ids):
         raise InputError(f"{tokenizer.source!r} has no usable tokenizer.json; set `tokenizer`")
-    text = config.get_text_config()
+    text = model.config.get_text_config()
     record = ModelRecord(
         weights=weights,
         tokenizer=tokenizer,
@@ -136,7 +86,7 @@ def fetch_model(out: Path, origin: Origin) -> str:
         blocks=text.num_hidden_layers,
         hidden_size=text.hidden_size,
         context=context_length(text),
-        parameters=skeleton.num_parameters(),
+        parameters=model.num_parameters(),
     )
     write_json(out / RECORD, record.model_dump())
     return digest([files and files.digest for files in (weights, tokenizer, adapter)])

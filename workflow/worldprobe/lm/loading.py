@@ -14,7 +14,7 @@ from worldprobe.data.models import read_record
 from worldprobe.data.subject import Subject, weights_folder
 from worldprobe.devices import compute_dtype, device
 from worldprobe.errors import InputError
-from worldprobe.lm.fetch import locate
+from worldprobe.lm.hub import locate
 
 LanguageModel = Any
 """A causal LM of transformers. Its classes share no type that says what they can do."""

@@ -10,7 +10,7 @@ from worldprobe.data.episodes import read_episodes
 from worldprobe.data.models import read_record, resolve_layers
 from worldprobe.data.subject import Subject
 from worldprobe.errors import InputError
-from worldprobe.lm.fetch import ensure
+from worldprobe.lm.hub import ensure
 from worldprobe.lm.prompts import load_prompter
 from worldprobe.lm.schedule import count_steps
 

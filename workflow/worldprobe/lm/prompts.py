@@ -15,7 +15,7 @@ from worldprobe.data.episodes import Episode, read_episodes
 from worldprobe.data.models import read_record
 from worldprobe.data.subject import Subject
 from worldprobe.errors import InputError
-from worldprobe.lm.fetch import locate
+from worldprobe.lm.hub import locate
 
 _PROBLEM, _ANSWER = "@@problem@@", "@@answer@@"
 _NOW = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")

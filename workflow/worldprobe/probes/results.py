@@ -40,3 +40,9 @@ class Design(NamedTuple):
 
 def read_designs(folder: Path) -> list[Design]:
     return [Design(**row) for row in pd.read_parquet(folder / INDEX).to_dict("records")]
+
+
+def reported_designs(recovery: pd.DataFrame) -> dict[str, Design]:
+    """The probe behind each of one arm's rows of recovery.csv, by predicate."""
+    rows = recovery.dropna(subset="score").fillna({"width": 0}).to_dict("records")
+    return {row["predicate"]: Design(*(row[field] for field in Design._fields)) for row in rows}

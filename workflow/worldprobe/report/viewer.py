@@ -9,7 +9,7 @@ from worldprobe.data.arms import Arm
 from worldprobe.data.catalogue import load_world
 from worldprobe.data.episodes import EPISODES, read_episodes
 from worldprobe.data.labels import LABELS
-from worldprobe.probes.results import Design
+from worldprobe.probes.results import reported_designs
 from worldprobe.worlds.play import walk
 
 
@@ -23,8 +23,7 @@ def _predictions(
 ) -> dict[tuple[str, int], list[Any]]:
     """For each state, what the reported probes of the first seed say."""
     states: dict[tuple[str, int], list[Any]] = {}
-    for row in recovery.dropna(subset="score").fillna({"width": 0}).to_dict("records"):
-        design = Design(*(row[field] for field in Design._fields))
+    for design in reported_designs(recovery).values():
         table = pd.read_parquet(design.predictions(arm.runs[0].probes))
         table = table[table["episode"].isin(names) & (table["seed"] == table["seed"].min())]
         for p in table.sort_values("slot", kind="stable").to_dict("records"):

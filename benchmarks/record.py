@@ -1,0 +1,68 @@
+"""`python -m benchmarks.record [PRESET]` copies a finished study's results into docs/results/."""
+
+import platform
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from worldprobe.cli.folder import study_config
+from worldprobe.config import TABLES
+from worldprobe.data.files import write_json
+from worldprobe.devices import compute_dtype
+from worldprobe.pipeline.graph import Graph
+from worldprobe.pipeline.store import finished
+
+FIGURES = ("abstractions", "embeddings", "layers")
+
+
+def hardware() -> dict[str, Any]:
+    abilities = torch.cpu.get_capabilities()
+    return {
+        "processor": abilities.get("cpu_name") or platform.processor(),
+        "threads": torch.get_num_threads(),
+        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+        "precision": str(compute_dtype()).removeprefix("torch."),
+    }
+
+
+def costs(graph: Graph) -> dict[str, Any]:
+    """Of every job that the study needs, also of those that another study had done already."""
+    seconds, peak = Counter[str](), 0.0
+    for job in graph.jobs.by_key.values():
+        if manifest := finished(job.folder):
+            seconds[job.rule] += round(manifest.seconds)
+        for file in graph.jobs.store.glob(f"benchmarks/{job.rule}/{job.folder.name}.*.tsv"):
+            peak = max(peak, pd.read_csv(file, sep="\t")["max_rss"].fillna(0).max())
+    return {"minutes": round(seconds.total() / 60), "peak_mb": round(peak), "seconds": seconds}
+
+
+def record(preset: str | None) -> None:
+    config = study_config(preset, [])
+    graph, output = Graph(config), Path(config.output)
+    if graph.pending():
+        sys.exit("error: the study is not finished with this config and this source; run it first")
+    folder = Path("docs/results", preset or "default")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    patterns = [
+        *(f"tables/{name}.csv" for name in (*TABLES, "breakdowns")),
+        *(f"tables/{name}.md" for name in config.report.tables),
+        *(f"figures/{kind}-*.png" for kind in FIGURES),
+    ]
+    for file in (file for pattern in patterns for file in output.glob(pattern)):
+        shutil.copy(file, folder)
+    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], text=True).strip()
+    command = f"./run --preset {preset}" if preset else "./run"
+    write_json(
+        folder / "run.json", {"command": command, "commit": commit, **hardware(), **costs(graph)}
+    )
+
+
+if __name__ == "__main__":
+    record(next(iter(sys.argv[1:]), None))
