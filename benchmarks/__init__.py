@@ -1,1 +1,1 @@
-"""Timings, which do not belong in tests. docs/measurements.md has the figures."""
+"""Timings, which do not belong in tests. docs/speed.md has the figures."""

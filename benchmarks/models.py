@@ -15,7 +15,7 @@ from worldprobe.data.episodes import Episode, read_episodes, synthesize
 from worldprobe.data.subject import Subject
 from worldprobe.devices import compute_dtype, device
 from worldprobe.lm.activations import extract
-from worldprobe.lm.batches import padded
+from worldprobe.lm.batches import by_length, padded
 from worldprobe.lm.decoding import decode, stop_ids, stopping_rule
 from worldprobe.lm.fetch import fetch_model
 from worldprobe.lm.finetune import Trainer
@@ -24,7 +24,8 @@ from worldprobe.lm.lora import add_lora
 from worldprobe.lm.prompts import Prompter, load_prompter
 from worldprobe.settings import load_config
 
-EPISODES, BATCH, NEW_TOKENS = 16, 8, 32
+EPISODES = 256 if device().type == "cuda" else 16
+BATCH, PLAN_BATCH, NEW_TOKENS = 8, 16, 32
 Wanted = Sequence[tuple[list[int], list[int]]]
 """Token ids, and the positions whose states are kept."""
 
@@ -38,7 +39,7 @@ class Course:
     short: bool
 
     def prepare(self, icl: bool) -> tuple[Subject, Prompter, list[Episode]]:
-        [dataset] = load_config({}).datasets.values()
+        dataset, *_ = load_config({}).datasets.values()
         changes = {"wording": "short" if self.short else "full", "train": 8, "test": EPISODES}
         for split in ("train", "test"):
             (self.folder / split).mkdir()
@@ -65,18 +66,17 @@ def activations(course: Course) -> Sides:
     by_state = [(ids[: token + 1], [token]) for ids, tokens in by_episode for token in tokens]
 
     def ours() -> torch.Tensor:
-        runs = dict(extract(model, prompter, episodes, [layer], Activations()))
+        runs = dict(extract(model, prompter, episodes, [layer], Activations(batch_size=BATCH)))
         counts = (len(tokens) for _, tokens in by_episode)
         return torch.cat([runs[i][layer][:n] for i, n in zip(sorted(runs), counts, strict=True)])
 
     @torch.no_grad()
     def passes(wanted: Wanted, read: Any) -> torch.Tensor:
-        rows = []
-        for i in range(0, len(wanted), BATCH):
-            sequences, places = zip(*wanted[i : i + BATCH], strict=True)
-            states = read(padded(sequences, model.device))
-            rows += [states[row, tokens] for row, tokens in enumerate(places)]
-        return torch.cat(rows)
+        rows: dict[int, torch.Tensor] = {}
+        for batch in by_length([ids for ids, _ in wanted], BATCH):
+            states = read(padded([wanted[i][0] for i in batch], model.device))
+            rows |= {i: states[row, wanted[i][1]] for row, i in enumerate(batch)}
+        return torch.cat([rows[i] for i in sorted(rows)])
 
     def hidden_states(ids: torch.Tensor) -> Any:
         result = model.base_model(ids, output_hidden_states=True, use_cache=False)
@@ -106,25 +106,34 @@ def plan(course: Course) -> Sides:
     prompts = [e.prompt for e in prompter.encode(episodes)]
     finished = stopping_rule(model, prompter, stop)
 
-    def generate() -> Any:
-        ids = padded(prompts, model.device, left=True)
+    def table(answers: list[list[int]]) -> torch.Tensor:
+        return torch.tensor([ids + [0] * (NEW_TOKENS - len(ids)) for ids in answers])
+
+    def generate(batch: list[list[int]]) -> Any:
+        ids = padded(batch, model.device, left=True)
         return model.generate(
             ids,
-            attention_mask=padded([[1] * len(p) for p in prompts], model.device, left=True),
+            attention_mask=padded([[1] * len(p) for p in batch], model.device, left=True),
             max_new_tokens=NEW_TOKENS,
             do_sample=False,
             pad_token_id=0,
             eos_token_id=list(stop_ids(model, prompter)),
             stop_strings=stop,
             tokenizer=prompter.tokenizer,
-        )[:, ids.shape[1] :]
+        )[:, ids.shape[1] :].tolist()
 
-    yield "ours", lambda: padded(decode(model, prompts, finished, NEW_TOKENS, EPISODES), device())
-    yield "generate", generate
+    def usual() -> torch.Tensor:
+        answers: dict[int, list[int]] = {}
+        for batch in by_length(prompts, PLAN_BATCH):
+            answers |= dict(zip(batch, generate([prompts[i] for i in batch]), strict=True))
+        return table([answers[i] for i in sorted(answers)])
+
+    yield "ours", lambda: table(decode(model, prompts, finished, NEW_TOKENS, PLAN_BATCH))
+    yield "generate", usual
 
 
 def finetune(course: Course) -> Sides:
-    """Two steps of AdamW from the same adapter. The result is the change in its weights."""
+    """One epoch of AdamW from the same adapter. The result is the change in its weights."""
     subject, prompter, episodes = course.prepare(icl=False)
     examples, settings = prompter.encode(episodes), Finetune(batch_size=BATCH)
     model = add_lora(load_model(subject), settings)

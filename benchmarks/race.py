@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from worldprobe.devices import compute_dtype
 from worldprobe.pipeline.study import ALLOCATOR
 
 REPEATS = 2
@@ -25,6 +26,10 @@ def alone(function: Callable[..., T], *arguments: Any) -> T:
     os.environ.update(ALLOCATOR)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def precision() -> str:
+    return "bf16" if compute_dtype() == torch.bfloat16 else "fp32"
 
 
 def peak_mb() -> int:
@@ -47,7 +52,8 @@ def difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
 def race(sides: Sides, repeats: int = REPEATS) -> list[dict[str, Any]]:
     """A row for each baseline. Each side counts with its fastest repeat, which leaves out warm-up."""
     seconds: dict[str, float] = {}
-    results, known, peak = {}, {}, 0
+    known: dict[str, Side] = {}
+    results, peak = {}, 0
 
     def run(name: str) -> None:
         began = time.perf_counter()

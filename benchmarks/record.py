@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 import torch
 
+from benchmarks.race import precision
 from worldprobe.cli.folder import study_config
 from worldprobe.config import TABLES
 from worldprobe.data.files import write_json
-from worldprobe.devices import compute_dtype
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.store import finished
 
@@ -27,12 +27,16 @@ def hardware() -> dict[str, Any]:
         "processor": abilities.get("cpu_name") or platform.processor(),
         "threads": torch.get_num_threads(),
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
-        "precision": str(compute_dtype()).removeprefix("torch."),
+        "precision": precision(),
     }
 
 
 def costs(graph: Graph) -> dict[str, Any]:
-    """Of every job that the study needs, also of those that another study had done already."""
+    """Of every job that the study needs, also of those that another study had done already.
+
+    The minutes are the jobs' sum, without their start-up. A job that was resumed counts only with
+    its last attempt, so record unbroken runs.
+    """
     seconds, peak = Counter[str](), 0.0
     for job in graph.jobs.by_key.values():
         if manifest := finished(job.folder):

@@ -38,7 +38,7 @@ def synthesize_all(folder: Path, dataset: Dataset) -> None:
 def default_study(folder: Path, times: int) -> list[dict[str, Any]]:
     """With one block of the model and one epoch, so that all that grows besides them shows."""
     config = load_config({})
-    [experiment] = config.experiments
+    experiment, *_ = config.experiments
     dataset = config.datasets[experiment.dataset]
     dataset = dataset.model_copy(update={s: times * getattr(dataset, s) for s in SPLITS})
     fetch_model(folder, Origin(source=config.models[experiment.model].source))

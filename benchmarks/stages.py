@@ -10,15 +10,23 @@ import pandas as pd
 import torch
 
 from benchmarks import models, probes
-from benchmarks.race import alone, race
-from worldprobe.devices import compute_dtype, device
+from benchmarks.race import alone, precision, race
+from worldprobe.devices import device
+from worldprobe.pipeline import gpus
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WITH_MODEL = {"activations": models.activations, "finetune": models.finetune, "plan": models.plan}
 STAGES = [*WITH_MODEL, "probes", *(f"{stage}-short" for stage in WITH_MODEL)]
-TOLERANCE = {torch.float32: 0.02, torch.bfloat16: 0.5}
-"""Adam's first steps follow the gradient's sign, so rounding shows in them. In bf16 it also flips
-tokens, and with them whole answers."""
+
+
+def tolerance(row: dict[str, Any]) -> float:
+    """Adam's first steps follow the gradient's sign, so rounding shows in them.
+
+    In bf16 it also flips tokens, and with them whole answers.
+    """
+    if row["precision"] == "fp32":
+        return 0.02
+    return 0.05 if row["stage"].startswith("activations") else 0.5
 
 
 def measure(stage: str) -> list[dict[str, Any]]:
@@ -27,8 +35,7 @@ def measure(stage: str) -> list[dict[str, Any]]:
         course = models.Course(Path(folder), MODEL, bool(short))
         rows = race(probes.probes() if name == "probes" else WITH_MODEL[name](course))
     where = torch.cuda.get_device_name() if device().type == "cuda" else "cpu"
-    precision = "bf16" if compute_dtype() == torch.bfloat16 else "fp32"
-    return [{"stage": stage, **row, "device": where, "precision": precision} for row in rows]
+    return [{"stage": stage, **row, "device": where, "precision": precision()} for row in rows]
 
 
 def main() -> None:
@@ -37,10 +44,12 @@ def main() -> None:
     stages = parser.parse_args().stages or STAGES
     if unknown := {*stages} - {*STAGES}:
         parser.error(f"there is no stage {min(unknown)!r}; choose from {', '.join(STAGES)}")
-    table = pd.DataFrame([row for stage in stages for row in alone(measure, stage)])
+    with gpus.claim(1):
+        rows = [row for stage in stages for row in alone(measure, stage)]
+    table = pd.DataFrame(rows)
     table.to_csv("results/benchmarks.csv", index=False, float_format="%.3g")
     print(table.to_string(index=False, float_format="%.3g"))
-    if not (table["difference"] <= TOLERANCE[compute_dtype()]).all():
+    if not all(row["difference"] <= tolerance(row) for row in rows):
         sys.exit("error: a baseline's result is not ours; see the column `difference`")
 
 

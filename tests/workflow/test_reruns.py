@@ -61,6 +61,11 @@ def test_a_finished_study_is_shown_at_once_and_a_missing_result_is_made_again(mo
     assert rules_in(cli("run", "--preset", "smoke", cwd=moved).stderr) == {"report"}
 
 
+def test_a_study_is_not_called_finished_after_a_shared_job_was_redone(moved):
+    next(moved.glob("results/store/judge/*/done-*")).touch()
+    assert rules_in(cli("run", "--preset", "smoke", cwd=moved).stderr) == RESULTS
+
+
 def test_nothing_reruns_after_a_move_a_touch_a_new_pin_or_without_snakemakes_records(smoke, moved):
     assert "Nothing to be done" in snakemake(smoke, *SMOKE)
     for source in moved.glob("workflow/**/*.py"):

@@ -26,6 +26,7 @@ from worldprobe.pipeline.store import finished
 from worldprobe.probes.results import reported_designs
 from worldprobe.probes.trained import Probe
 from worldprobe.report.figures import sheets
+from worldprobe.report.output import read_study, read_tables
 from worldprobe.report.plots import (
     plot_abstractions,
     plot_layers,
@@ -34,7 +35,6 @@ from worldprobe.report.plots import (
     plot_predicates,
     plot_series,
 )
-from worldprobe.report.tables import read_study, read_tables
 from worldprobe.worlds import Problem
 
 __all__ = [

@@ -54,8 +54,8 @@ def run(preset: str | None, configfile: list[Path], arguments: list[str]) -> Non
     if not _overlay(files) and not Path("config.yaml").exists():
         raise InputError("there is no config.yaml here; `worldprobe init` writes one")
     ensure_conda()
-    # Snakemake and conda take seconds to start, and a marker's name says that it is current.
-    if not arguments and all(map(os.path.exists, (study := Study(_overlay(files))).targets)):
+    # Snakemake and conda take seconds to start.
+    if not arguments and (study := Study(_overlay(files))).is_current():
         print(f"Nothing to be done.\n{study.summary()}")
         return
     cores = [] if any(a.startswith(_SETS_CORES) for a in arguments) else ["--cores", "all"]

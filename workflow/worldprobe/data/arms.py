@@ -1,15 +1,11 @@
 """What a study compares, and where the work on each part lies."""
 
-import re
 from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
 from worldprobe.config import Adaptation, Split
-from worldprobe.data.files import digest
 from worldprobe.data.subject import Subject
-
-STUDY = "study.json"
 
 
 class Run(BaseModel, frozen=True):
@@ -48,8 +44,3 @@ class Arm(BaseModel, frozen=True):
 ARMS = TypeAdapter(list[Arm])
 IDENTITY = ["experiment", "dataset", "train_on", "model", "adaptation", "step"]
 """The columns that open every table."""
-
-
-def folder_name(name: str) -> str:
-    safe = re.sub(r"[^\w.-]+", "-", name).strip(".-")
-    return name if safe == name else f"{safe[:40]}-{digest(name)[:6]}".lstrip("-")

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -20,7 +20,7 @@ class _Lines:
         pass
 
 
-def progress(items: Iterable[T], title: str, **options: Any) -> "tqdm[T]":
+def progress(items: Iterable[T], title: str) -> "tqdm[T]":
     layout = "{desc}: {n_fmt}/{total_fmt} [{elapsed}, {remaining} left{postfix}]"
     return tqdm(
         items,
@@ -31,5 +31,4 @@ def progress(items: Iterable[T], title: str, **options: Any) -> "tqdm[T]":
         maxinterval=60,
         delay=5,
         smoothing=0,
-        **options,
     )

@@ -40,8 +40,8 @@ def _forward(layer: LoraLayer, x: Tensor) -> Tensor:
     a = layer.lora_A["default"].weight
     b = layer.lora_B["default"].weight * layer.scaling["default"]
     inputs = (t.to(base.weight.dtype) for t in (x.flatten(0, -2), a, b))
-    result: Tensor = _Adapted.apply(*inputs, base.weight, base.bias)
-    return result.unflatten(0, x.shape[:-1])
+    result: Tensor = _Adapted.apply(*inputs, base.weight, base.bias).unflatten(0, x.shape[:-1])
+    return result
 
 
 def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
@@ -58,6 +58,7 @@ def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
     # Over several devices, hooks on the inner layers move the inputs, so those must be called.
     if settings.dropout == 0 and len({p.device for p in model.parameters()}) == 1:
         for layer in model.modules():
-            if isinstance(layer, LoraLayer) and type(layer.base_layer) is torch.nn.Linear:
+            base = layer.base_layer if isinstance(layer, LoraLayer) else None
+            if type(base) is torch.nn.Linear and base.weight.dtype == model.dtype:
                 layer.forward = partial(_forward, layer)
     return adapted

@@ -11,7 +11,7 @@ class _RoomyLayer(DynamicLayer):  # type: ignore[misc]
     """`keys` and `values` are views of the filled part of `rooms`."""
 
     def __init__(self, filled: Any, tokens: int) -> None:
-        vars(self).update(vars(filled))
+        self.__dict__.update(vars(filled))
         self.rooms = [pad(x, (0, 0, 0, tokens)) for x in (filled.keys, filled.values)]
         self._show(filled.get_seq_length())
 

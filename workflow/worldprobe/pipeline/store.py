@@ -39,13 +39,17 @@ class Manifest(BaseModel, frozen=True):
     seconds: float
 
 
+def check_format(folder: Path, found: int) -> None:
+    if found > FORMAT:
+        raise InputError(f"{folder} has format {found}, from a later worldprobe; upgrade")
+
+
 def read_manifest(folder: Path) -> Manifest | None:
     try:
         data = json.loads((folder / MANIFEST).read_text())
     except (FileNotFoundError, json.JSONDecodeError):
         return None
-    if data["format"] > FORMAT:
-        raise InputError(f"{folder} has format {data['format']}, from a later worldprobe; upgrade")
+    check_format(folder, data["format"])
     return Manifest.model_validate(data)
 
 

@@ -22,11 +22,14 @@ from worldprobe.settings import load_config
 
 _SCRATCH = Path(".snakemake/worldprobe")
 _SNAPSHOT = "WORLDPROBE_CONFIG_SNAPSHOT"
+_MALLOC = ("hugetlb=1", f"mmap_threshold={2**25}", f"trim_threshold={2**31}")
+"""glibc otherwise returns each large tensor's memory to the system, and faults it in again.
+Before 2.35, it ignores an `mmap_threshold` above this one."""
 ALLOCATOR = {
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=268435456"
-    ":glibc.malloc.trim_threshold=2147483648"
+    "GLIBC_TUNABLES": os.environ.get(
+        "GLIBC_TUNABLES", ":".join(f"glibc.malloc.{setting}" for setting in _MALLOC)
+    )
 }
-"""glibc otherwise returns each large tensor's memory to the system, and faults it in again."""
 Wildcards = Any
 
 
@@ -56,6 +59,14 @@ class Study:
             *self.tables,
             *(str(self.output / name) for name in ("figures", "report.html")),
         ]
+
+    def is_current(self) -> bool:
+        """Markers' names vouch for the settings, but another study may have redone a shared job."""
+        if not all(map(os.path.exists, self.targets)):
+            return False
+        markers = (job.marker for job in self.jobs.values())
+        newest = max(marker.stat().st_mtime_ns for marker in markers if marker.exists())
+        return newest == self.graph.report.marker.stat().st_mtime_ns
 
     def marker(self, rule: str) -> str:
         return str(self.store / rule / "{job}" / store.MARKER)

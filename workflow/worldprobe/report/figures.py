@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from worldprobe.data.arms import IDENTITY
 from worldprobe.report import plots
 from worldprobe.report.formats import arm_titles, latest, write_csv
-from worldprobe.report.tables import read_tables
+from worldprobe.report.output import read_tables
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,

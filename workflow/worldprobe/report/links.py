@@ -1,13 +1,20 @@
 """The folders `datasets/` and `experiments/`, through which people reach the store."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from worldprobe.data.arms import Arm, folder_name
+from worldprobe.data.arms import Arm
 from worldprobe.data.episodes import EPISODES
+from worldprobe.data.files import digest
 from worldprobe.data.subject import weights_folder
+
+
+def _folder_name(name: str) -> str:
+    safe = re.sub(r"[^\w.-]+", "-", name).strip(".-")
+    return name if safe == name else f"{safe[:40]}-{digest(name)[:6]}".lstrip("-")
 
 
 def links(arm: Arm) -> Iterator[tuple[Path, Path]]:
@@ -15,7 +22,7 @@ def links(arm: Arm) -> Iterator[tuple[Path, Path]]:
     for split, folder in arm.episodes.items():
         yield Path("datasets", arm.dataset, f"{split}.parquet"), folder / EPISODES
     for run in arm.runs:
-        here = Path("experiments", folder_name(arm.experiment), arm.adaptation)
+        here = Path("experiments", _folder_name(arm.experiment), arm.adaptation)
         here /= f"step-{arm.step}" if arm.step is not None else ""
         here /= f"seed-{run.seed}" if len(arm.runs) > 1 else ""
         yield here / "plans.parquet", run.plans / EPISODES

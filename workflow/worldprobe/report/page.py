@@ -15,8 +15,8 @@ from worldprobe.pipeline.store import read_manifest
 from worldprobe.report import verdicts
 from worldprobe.report.figures import CAPTIONS, sheets
 from worldprobe.report.formats import arm_titles, latest, with_interval
+from worldprobe.report.output import read_tables
 from worldprobe.report.plots import COLORS, NAMES
-from worldprobe.report.tables import read_tables
 from worldprobe.report.viewer import episodes_of
 
 _HIDDEN = (

@@ -1,27 +1,21 @@
 """The stage `tables`."""
 
-import json
-import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from worldprobe.config import Report
-from worldprobe.data.arms import ARMS, IDENTITY, STUDY, Arm
+from worldprobe.data.arms import IDENTITY, Arm
 from worldprobe.data.episodes import EPISODES
-from worldprobe.data.files import write_json
 from worldprobe.data.models import read_record
-from worldprobe.errors import InputError
-from worldprobe.pipeline.store import FORMAT
 from worldprobe.report import layouts
 from worldprobe.report.evaluation import Evaluation, choose_embeddings
-from worldprobe.report.formats import latex, markdown, read_csv, write_csv
+from worldprobe.report.formats import latex, markdown, write_csv
 from worldprobe.report.links import link_all
 from worldprobe.report.measures import Measures, Row
+from worldprobe.report.output import remove_study, write_study
 from worldprobe.report.verdicts import headline
 
 _PROBE = [
@@ -104,31 +98,6 @@ def build_tables(arms: list[Arm], settings: Report) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def read_tables(output: Path) -> dict[str, pd.DataFrame]:
-    """The tables of the last run, and not other files that someone keeps beside them."""
-    files = (output / name for name in read_study(output)["files"])
-    return {file.stem: read_csv(file) for file in files if file.suffix == ".csv"}
-
-
-def read_study(output: Path) -> dict[str, Any]:
-    try:
-        study = json.loads((output / STUDY).read_text())
-    except FileNotFoundError:
-        raise InputError(f"{output} holds no finished study; run it first") from None
-    if study["format"] > FORMAT:
-        raise InputError(f"{output} has format {study['format']}, from a later worldprobe; upgrade")
-    return dict(study)
-
-
-def _remove_earlier(output: Path) -> None:
-    with suppress(InputError):
-        for name in read_study(output)["files"]:
-            (output / name).unlink(missing_ok=True)
-            for parent in Path(name).parents[:-1]:
-                with suppress(OSError):  # it holds something else
-                    (output / parent).rmdir()
-
-
 def tables(out: Path, output: Path, arms: list[Arm], settings: Report) -> None:
     built = build_tables(arms, settings)
     blocks = {arm.model: read_record(arm.runs[0].subject.record).blocks for arm in arms}
@@ -138,7 +107,7 @@ def tables(out: Path, output: Path, arms: list[Arm], settings: Report) -> None:
             files[name] = rows
             for suffix, form in (("md", markdown), ("tex", latex)):
                 texts[f"{name}.{suffix}"] = form(layouts.cells(table, rows), layouts.caption(table))
-    _remove_earlier(output)
+    remove_study(output)
     folder = output / "tables"
     for name, rows in files.items():
         write_csv(rows, folder / f"{name}.csv")
@@ -149,11 +118,5 @@ def tables(out: Path, output: Path, arms: list[Arm], settings: Report) -> None:
         *(folder / name for name in texts),
         *link_all(output, arms),
     ]
-    study = {
-        "format": FORMAT,
-        "root": os.path.relpath(Path.cwd(), output.resolve()),  # where the arms' paths start
-        "files": [path.relative_to(output) for path in written],
-        "arms": ARMS.dump_python(arms, mode="json"),
-    }
-    write_json(output / STUDY, study)
+    write_study(output, arms, written)
     (out / "summary.txt").write_text(headline(built))

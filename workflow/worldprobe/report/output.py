@@ -1,0 +1,51 @@
+"""`study.json`, which says what a study wrote into its output folder."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from worldprobe.data.arms import ARMS, Arm
+from worldprobe.data.files import write_json
+from worldprobe.errors import InputError
+from worldprobe.pipeline.store import FORMAT, check_format
+from worldprobe.report.formats import read_csv
+
+STUDY = "study.json"
+
+
+def write_study(output: Path, arms: list[Arm], files: list[Path]) -> None:
+    study = {
+        "format": FORMAT,
+        "root": os.path.relpath(Path.cwd(), output.resolve()),  # where the arms' paths start
+        "files": [path.relative_to(output) for path in files],
+        "arms": ARMS.dump_python(arms, mode="json"),
+    }
+    write_json(output / STUDY, study)
+
+
+def read_study(output: Path) -> dict[str, Any]:
+    try:
+        study = json.loads((output / STUDY).read_text())
+    except FileNotFoundError:
+        raise InputError(f"{output} holds no finished study; run it first") from None
+    check_format(output, study["format"])
+    return dict(study)
+
+
+def read_tables(output: Path) -> dict[str, pd.DataFrame]:
+    """The tables of the last run, and not other files that someone keeps beside them."""
+    files = (output / name for name in read_study(output)["files"])
+    return {file.stem: read_csv(file) for file in files if file.suffix == ".csv"}
+
+
+def remove_study(output: Path) -> None:
+    with suppress(InputError):
+        for name in read_study(output)["files"]:
+            (output / name).unlink(missing_ok=True)
+            for parent in Path(name).parents[:-1]:
+                with suppress(OSError):  # it holds something else
+                    (output / parent).rmdir()
