@@ -38,9 +38,9 @@ class Course:
     source: str
     short: bool
 
-    def prepare(self, icl: bool) -> tuple[Subject, Prompter, list[Episode]]:
+    def prepare(self, icl: bool, count: int = EPISODES) -> tuple[Subject, Prompter, list[Episode]]:
         dataset, *_ = load_config({}).datasets.values()
-        changes = {"wording": "short" if self.short else "full", "train": 8, "test": EPISODES}
+        changes = {"wording": "short" if self.short else "full", "train": 8, "test": count}
         for split in ("train", "test"):
             (self.folder / split).mkdir()
             synthesize(self.folder / split, dataset.model_copy(update=changes), split)
@@ -56,7 +56,8 @@ class Course:
 
 def activations(course: Course) -> Sides:
     """The result is h_t for every state. Ours also gives the contextual embeddings."""
-    subject, prompter, episodes = course.prepare(icl=True)
+    # A dump shares one prefix among 256 episodes. This is as near to that as the time allows.
+    subject, prompter, episodes = course.prepare(icl=True, count=max(EPISODES, 32))
     model = load_model(subject)
     layer = max(model.config.num_hidden_layers - 5, 1)
     by_episode = [
