@@ -1,5 +1,6 @@
 """The model stages, each against the usual way to write it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,13 +88,14 @@ def activations(course: Course) -> Sides:
     yield "per-state", lambda: passes(by_state, hidden_states)
     yield "per-episode", lambda: passes(by_episode, hidden_states)
 
+    os.environ["NNSIGHT_CONFIG"] = str(Path(__file__).with_name("nnsight.yaml"))
     import nnsight
 
     traced = nnsight.NNsight(load_model(subject))  # a copy, since nnsight changes the model
 
     def trace(ids: torch.Tensor) -> Any:
         with traced.trace(ids, use_cache=False) as tracer:
-            states = traced.model.layers[layer].input.save()
+            states = nnsight.save(traced.model.layers[layer].input)
             tracer.stop()
         return states
 

@@ -41,12 +41,14 @@ def peak_mb() -> int:
 
 
 def difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
-    """The relative distance, or for tokens the share of rows that differ."""
+    """The relative distance, or for tokens the chance that equal beginnings go on differently."""
     if ours.shape != theirs.shape:
         return 1.0
     if ours.is_floating_point():
         return float((ours.double() - theirs.double()).norm() / theirs.double().norm())
-    return float((ours != theirs).any(1).float().mean())
+    equal = (ours == theirs).cumprod(1)
+    parted = (1 - equal[:, -1]).sum()
+    return float(parted / (parted + equal.sum()))
 
 
 def race(sides: Sides, repeats: int = REPEATS) -> list[dict[str, Any]]:

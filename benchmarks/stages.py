@@ -17,16 +17,11 @@ from worldprobe.pipeline import gpus
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WITH_MODEL = {"activations": models.activations, "finetune": models.finetune, "plan": models.plan}
 STAGES = [*WITH_MODEL, "probes", *(f"{stage}-short" for stage in WITH_MODEL)]
-
-
-def tolerance(row: dict[str, Any]) -> float:
-    """Adam's first steps follow the gradient's sign, so rounding shows in them.
-
-    In bf16 it also flips tokens, and with them whole answers.
-    """
-    if row["precision"] == "fp32":
-        return 0.02
-    return 0.05 if row["stage"].startswith("activations") else 0.5
+TOLERANCE = {
+    "fp32": {"activations": 0.001, "finetune": 0.02, "plan": 0.001, "probes": 0.001},
+    "bf16": {"activations": 0.05, "finetune": 0.5, "plan": 0.1, "probes": 0.05},
+}
+"""Adam's first steps follow the gradient's sign, so rounding shows most in `finetune`."""
 
 
 def measure(stage: str) -> list[dict[str, Any]]:
@@ -49,7 +44,8 @@ def main() -> None:
     table = pd.DataFrame(rows)
     table.to_csv("results/benchmarks.csv", index=False, float_format="%.3g")
     print(table.to_string(index=False, float_format="%.3g"))
-    if not all(row["difference"] <= tolerance(row) for row in rows):
+    allowed = table["stage"].str.removesuffix("-short").map(TOLERANCE[precision()])
+    if not (table["difference"] <= allowed).all():
         sys.exit("error: a baseline's result is not ours; see the column `difference`")
 
 

@@ -18,6 +18,7 @@ def test_each_baseline_gives_our_result(tmp_path, monkeypatch, stage, baselines)
     course = Course(tmp_path, str(tiny.save(tmp_path / "model")), short=True)
     differences = [row["difference"] for row in race(WITH_MODEL[stage](course))]
     assert differences == pytest.approx([0] * baselines, abs=0.01)
+    assert not hasattr(object(), "save")  # nnsight has left other libraries alone
 
 
 def test_a_plain_loop_trains_the_same_probe(monkeypatch):
@@ -26,9 +27,17 @@ def test_a_plain_loop_trains_the_same_probe(monkeypatch):
     assert row["difference"] < 1e-4
 
 
-@pytest.mark.parametrize("other", [[[1, 2], [3, 5]], [[1, 2]], [[1.0, 2.0], [3.0, 9.0]]])
-def test_another_result_is_noticed(other):
+@pytest.mark.parametrize(
+    ("other", "difference"),
+    [
+        ([[1, 2], [3, 5]], 1 / 4),
+        ([[1, 2], [5, 4]], 1 / 3),
+        ([[1, 2]], 1),
+        ([[1.0, 2.0], [3.0, 9.0]], 5 / 95**0.5),
+    ],
+)
+def test_another_result_is_noticed(other, difference):
     theirs = torch.tensor(other)
     ours = torch.tensor([[1, 2], [3, 4]], dtype=theirs.dtype)
     [row] = race(iter([("ours", lambda: ours), ("other", lambda: theirs)]))
-    assert row["difference"] >= 0.5
+    assert row["difference"] == pytest.approx(difference)

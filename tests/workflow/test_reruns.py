@@ -62,7 +62,7 @@ def test_a_finished_study_is_shown_at_once_and_a_missing_result_is_made_again(mo
 
 
 def test_a_study_is_not_called_finished_after_a_shared_job_was_redone(moved):
-    next(moved.glob("results/store/judge/*/done-*")).touch()
+    next(moved.glob("results/store/judge/*/done-*")).write_text("another result\n")
     assert rules_in(cli("run", "--preset", "smoke", cwd=moved).stderr) == RESULTS
 
 
