@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.conftest import ROOT
 from worldprobe.report import formats, verdicts
 
 
@@ -57,3 +58,10 @@ def test_a_comparison_follows_its_interval(low, high, words):
     assert words in verdicts.comparison(
         estimate("net_difference", low, high) | {"quantity": "q", "versus": "icl"}
     )
+
+
+def test_the_summary_says_where_a_model_has_no_predicate_of_an_abstraction():
+    tables = {f.stem: formats.read_csv(f) for f in ROOT.glob("docs/results/color-small/*.csv")}
+    tables["overlap"] = pd.DataFrame({"shared": []})
+    _, _, without_paint, _, with_paint, *_ = verdicts.headline(tables).splitlines()
+    assert (without_paint.count("n/a"), with_paint.count("n/a")) == (3, 0)

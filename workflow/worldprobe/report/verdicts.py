@@ -111,6 +111,6 @@ def headline(tables: Mapping[str, pd.DataFrame]) -> str:
             lines.append(
                 line | {r["abstraction"]: with_interval(r, measure) for r in own.to_dict("records")}
             )
-    table = tabulate(lines, "keys", disable_numparse=True)
+    table = tabulate(lines, "keys", missingval="n/a", disable_numparse=True)
     notes = "".join(f"warning: {warning}\n" for warning in warnings(tables))
     return f"{table}\nRates from 0 to 100, with 95% intervals. Net recovery is over the best baseline.\n{notes}"
