@@ -8,8 +8,8 @@ datasets:
     containers: 5
     objects: [1, 4]
     letters: counted
-    train: 5600 # 40,000
-    probe: 2000 # 10,000
+    train: 10000 # 40,000
+    probe: 2400 # 10,000
     validation: 200 # 1,000
     test: 400 # 1,000
 models:
