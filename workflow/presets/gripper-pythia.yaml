@@ -1,4 +1,5 @@
-# Table 5's two columns for Pythia-70m, on the paper's GRIPPER. Comments give the `paper` preset's sizes.
+# Table 5's columns for Pythia-70m and the Transformer, on the paper's GRIPPER.
+# Comments give the `paper` preset's sizes.
 inherit: false
 output: results/gripper-pythia
 
@@ -14,9 +15,11 @@ datasets:
     test: 400 # 1,000
 models:
   pythia-70m: {source: EleutherAI/pythia-70m, precision: fp32}
+  transformer: {source: EleutherAI/pythia-70m} # only its architecture and tokenizer
 
 experiments:
-  - {dataset: gripper, model: pythia-70m, adaptations: [icl, scratch]}
+  - {dataset: gripper, model: pythia-70m, adaptations: [icl]}
+  - {dataset: gripper, model: transformer, adaptations: [scratch]}
 
 scratch: {learning_rate: 1e-3, batch_size: 8} # one epoch; docs/results.md says how these were chosen
 plan: {max_new_tokens: 48} # 160

@@ -21,6 +21,7 @@ models:
   phi3-3.8b: {source: microsoft/Phi-3-mini-4k-instruct, quantization: 8bit}
   phi3-17b: {source: microsoft/Phi-3-medium-4k-instruct, quantization: 8bit} # the paper's name for it
   pythia-70m: {source: EleutherAI/pythia-70m, precision: fp32}
+  transformer: {source: EleutherAI/pythia-70m} # only its architecture and tokenizer
 
 experiments:
   # Tables 1, 2, 4 and 5, and Figures 5 and 6
@@ -30,13 +31,14 @@ experiments:
   - {dataset: gripper, model: llama3-8b}
   - {dataset: gripper, model: phi3-3.8b, adaptations: [icl]}
   - {dataset: gripper, model: phi3-17b}
-  - {dataset: gripper, model: pythia-70m, adaptations: [icl, scratch], activations: {layers: all}}
+  - {dataset: gripper, model: pythia-70m, adaptations: [icl], activations: {layers: all}}
+  - {dataset: gripper, model: transformer, adaptations: [scratch], activations: {layers: all}}
   # Table 6 and Figure 7
   - {dataset: cook, model: llama2-7b}
   - {dataset: cook, model: llama2-13b}
   - {dataset: cook, model: mistral-7b}
   - {dataset: cook, model: llama3-8b}
-  - {dataset: cook, model: pythia-70m, adaptations: [scratch], activations: {layers: all}}
+  - {dataset: cook, model: transformer, adaptations: [scratch], activations: {layers: all}}
   # Table 7
   - {dataset: gripper-colored, model: llama2-13b, adaptations: [sft], probe: &colors {predicates: [color, nearNotColor]}}
   - {dataset: colorgripper, model: llama2-13b, adaptations: [sft], probe: *colors}
@@ -70,15 +72,15 @@ report:
     table4:
       {of: planning, published: true, caption: Planning by all models.,
        experiments: [gripper-llama2-7b, gripper-llama2-13b, gripper-mistral-7b, gripper-llama3-8b,
-                     gripper-phi3-3.8b, gripper-phi3-17b, gripper-pythia-70m, cook-llama2-7b,
-                     cook-llama2-13b, cook-mistral-7b, cook-llama3-8b, cook-pythia-70m]}
+                     gripper-phi3-3.8b, gripper-phi3-17b, gripper-pythia-70m, gripper-transformer,
+                     cook-llama2-7b, cook-llama2-13b, cook-mistral-7b, cook-llama3-8b, cook-transformer]}
     table5:
       {of: recovery, published: true, also_layer: -6, caption: Recovery on GRIPPER.,
        experiments: [gripper-llama2-7b, gripper-llama2-13b, gripper-mistral-7b, gripper-llama3-8b,
-                     gripper-phi3-3.8b, gripper-phi3-17b, gripper-pythia-70m]}
+                     gripper-phi3-3.8b, gripper-phi3-17b, gripper-pythia-70m, gripper-transformer]}
     table6:
       {of: recovery, published: true, also_layer: -6, caption: Recovery on COOK.,
-       experiments: [cook-llama2-7b, cook-llama2-13b, cook-mistral-7b, cook-llama3-8b, cook-pythia-70m]}
+       experiments: [cook-llama2-7b, cook-llama2-13b, cook-mistral-7b, cook-llama3-8b, cook-transformer]}
     table7:
       {of: recovery, published: true, caption: Colours after tuning on GRIPPER and on ColorGripper.,
        experiments: [gripper-colored-llama2-13b, colorgripper-llama2-13b]}
