@@ -26,7 +26,7 @@ def results(tmp_path_factory):
     sizes = {"train": 8, "probe": 32, "validation": 16, "test": 16, "wording": "short"}
     few = {"probe": {"predicates": ["nearby", "agentLoc"]}}
     shrunk = {
-        "only": ["llama2-13b", "pythia-70m", "gripper-llama3-8b", "gripper-suboptimal"],
+        "only": ["llama2-13b", "transformer", "gripper-llama3-8b", "gripper-suboptimal"],
         "datasets": dict.fromkeys(paper["datasets"], sizes),
         "models": {name: {"source": "tiny", "precision": "fp32"} for name in paper["models"]},
         "experiments": [
