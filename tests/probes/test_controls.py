@@ -27,6 +27,7 @@ KINDS = {
     "frequencies": "set",
     "embedding": "set",
     "history": "class",
+    "rare": "class",
     "fixed": "class",
 }
 SIZES = {"probe": 500, "validation": 100, "test": 200}
@@ -75,6 +76,7 @@ def fabricate(folder):
                         sorted(NAMES[i] for i in own if (i < 4) != (rng.random() < 0.08))
                     ],
                     "history": [history[-1] if rng.random() < 0.7 else "elsewhere"],
+                    "rare": [int(len(labels) % 97 > 0)],
                     "fixed": [0],
                 }
                 h = np.zeros(20)
@@ -161,6 +163,12 @@ def test_what_a_baseline_explains_passes_for_recovery_but_not_for_net_recovery(
 def test_the_control_task_is_learnt_from_word_types_alone(rows):
     assert rows["planted"]["selectivity"] > 50  # h_t does not hold the first entity
     assert abs(rows["planted_set"]["selectivity"]) < 8  # the probe memorises eight words
+
+
+def test_a_control_task_that_lacks_the_rare_classes_earns_nothing_by_that(evaluation, rows):
+    [control] = (d for d in evaluation.designs if d[:3] == ("rare", "control", 1))
+    assert evaluation.scores(control, "test").score[0] == 1  # no word drew the rare class
+    assert -2 < rows["rare"]["selectivity_low"] <= rows["rare"]["selectivity_high"] < 2
 
 
 def test_slots_and_predicates_that_never_vary_are_dropped(evaluation, rows):

@@ -136,7 +136,9 @@ class Evaluation:
         if predicate.candidates:
             row["embedding_recovery"] = 100 * self.scores(without, "test").recovery[0]
         if (control := design._replace(inputs="control")) in self.designs:
-            row |= columns("selectivity", scores.score - self.scores(control, "test").score)
+            # Each over its own RANDOM: few words draw few classes, so a control task can be easier.
+            real, fake = (s.score - s.random for s in (scores, self.scores(control, "test")))
+            row |= columns("selectivity", real - fake)
         return row
 
     def select(self, embeddings: Mapping[str, str]) -> list[Design]:
