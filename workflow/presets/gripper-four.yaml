@@ -1,18 +1,16 @@
-# Sizes of GRIPPER between the default's and the paper's: how large a world does the default's recipe solve?
+# The default study's recipe on a GRIPPER one container larger, between the default's size and the paper's.
 inherit: false
-output: results/gripper-sizes
+output: results/gripper-four
 
 datasets:
-  four: &four
+  four:
     {world: gripper, containers: 4, objects: [1, 2], moved: 1, plan_length: [2, 5], variants: base,
      wording: short, train: 2400, probe: 400, validation: 100, test: 160}
-  five: {<<: *four, containers: 5, plan_length: [2, 6]}
 models:
   smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
 
 experiments:
   - {dataset: four, model: smollm2-135m, adaptations: [icl, sft]}
-  - {dataset: five, model: smollm2-135m, adaptations: [sft]}
 
 finetune: {optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.4}
 plan: {max_new_tokens: 32}
