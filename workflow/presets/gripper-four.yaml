@@ -1,18 +1,16 @@
-# A GRIPPER one container larger than the default's, with the default's training and with twice as much.
+# The default study's recipe on a GRIPPER one container larger, between the default's size and the paper's.
 inherit: false
 output: results/gripper-four
 
 datasets:
-  four: &four
+  four:
     {world: gripper, containers: 4, objects: [1, 2], moved: 1, plan_length: [2, 5], variants: base,
      wording: short, train: 2400, probe: 400, validation: 100, test: 160}
-  four-twice: {<<: *four, train: 4800}
 models:
   smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
 
 experiments:
   - {dataset: four, model: smollm2-135m, adaptations: [icl, sft]}
-  - {dataset: four-twice, model: smollm2-135m, adaptations: [sft]}
 
 finetune: {optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.4}
 plan: {max_new_tokens: 32}
