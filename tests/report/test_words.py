@@ -22,6 +22,11 @@ def test_names_stay_text_in_markdown_and_latex():
     assert r"\textbackslash{}input\{x\} 5\% $\pm$ 1" in formats.latex(cells)
 
 
+def test_a_difference_that_rounds_to_zero_has_no_sign():
+    row = {"lead": -0.4, "lead_low": -2.1, "lead_high": -0.2}
+    assert formats.with_interval(row, "lead") == "0 [-2, 0]"
+
+
 def estimate(name, low, high):
     return {name: (low + high) / 2, f"{name}_low": low, f"{name}_high": high}
 

@@ -70,7 +70,7 @@ def latex(cells: pd.DataFrame, caption: str = "") -> str:
 def with_interval(row: Any, name: str) -> str:
     if pd.isna(row[name]):
         return "n/a"
-    return f"{row[name]:.0f} [{row[f'{name}_low']:.0f}, {row[f'{name}_high']:.0f}]"
+    return f"{row[name]:z.0f} [{row[f'{name}_low']:z.0f}, {row[f'{name}_high']:z.0f}]"
 
 
 def latest(table: pd.DataFrame) -> pd.DataFrame:
