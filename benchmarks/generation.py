@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from worldprobe.config import SPLITS, Dataset, Split
-from worldprobe.data.catalogue import BUILT_IN
 from worldprobe.data.episodes import synthesize
 from worldprobe.data.labels import label
+from worldprobe.worlds.catalogue import BUILT_IN, WorldRef
 
 
 def one_split(world: str, split: Split) -> float:
@@ -21,7 +21,7 @@ def one_split(world: str, split: Split) -> float:
     with TemporaryDirectory() as folder:
         synthesize(Path(folder), dataset, split)
         began = time.perf_counter()
-        label(Path(folder), world, {split: Path(folder)}, {})
+        label(Path(folder), WorldRef(name=world), {split: Path(folder)}, {})
         return time.perf_counter() - began
 
 

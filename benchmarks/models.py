@@ -12,9 +12,10 @@ import transformers
 
 from benchmarks.race import Sides
 from worldprobe.config import Activations, Finetune, Icl, Origin
-from worldprobe.data.episodes import Episode, read_episodes, synthesize
-from worldprobe.data.subject import Subject
+from worldprobe.data.episodes import synthesize
 from worldprobe.devices import compute_dtype, device
+from worldprobe.formats.episodes import Episode, read_episodes
+from worldprobe.formats.subject import Subject
 from worldprobe.lm.activations import extract
 from worldprobe.lm.batches import by_length, padded
 from worldprobe.lm.decoding import decode, stop_ids, stopping_rule
@@ -23,7 +24,7 @@ from worldprobe.lm.finetune import Trainer
 from worldprobe.lm.loading import load_model
 from worldprobe.lm.lora import add_lora
 from worldprobe.lm.prompts import Prompter, load_prompter
-from worldprobe.settings import load_config
+from worldprobe.pipeline.settings import load_config
 
 EPISODES = 256 if device().type == "cuda" else 16
 BATCH, PLAN_BATCH, NEW_TOKENS = 8, 16, 32
@@ -52,7 +53,7 @@ class Course:
             demonstrations=self.folder / "train",
         )
         episodes = read_episodes(self.folder / "test")
-        return subject, load_prompter(subject, episodes[0]["instruction"]), episodes
+        return subject, load_prompter(subject, episodes[0].instruction), episodes
 
 
 def activations(course: Course) -> Sides:
@@ -62,7 +63,7 @@ def activations(course: Course) -> Sides:
     model = load_model(subject)
     layer = max(model.config.num_hidden_layers - 5, 1)
     by_episode = [
-        (e.prompt + e.answer, [e.before(start) for start in episode["starts"]])
+        (e.prompt + e.answer, [e.before(start) for start in episode.starts])
         for e, episode in zip(prompter.encode(episodes), episodes, strict=True)
     ]
     by_state = [(ids[: token + 1], [token]) for ids, tokens in by_episode for token in tokens]
@@ -105,7 +106,7 @@ def activations(course: Course) -> Sides:
 def plan(course: Course) -> Sides:
     """The result is the answers' tokens, padded with 0."""
     subject, prompter, episodes = course.prepare(icl=True)
-    model, stop = load_model(subject), episodes[0]["stop"]
+    model, stop = load_model(subject), episodes[0].stop
     prompts = [e.prompt for e in prompter.encode(episodes)]
     finished = stopping_rule(model, prompter, stop)
 

@@ -14,7 +14,7 @@ import torch
 from benchmarks.race import precision
 from worldprobe.cli.folder import study_config
 from worldprobe.config import TABLES
-from worldprobe.data.files import write_json
+from worldprobe.io.files import write_json
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.store import finished
 

@@ -14,12 +14,12 @@ from benchmarks.race import alone, peak_mb
 from worldprobe.config import PROBED_SPLITS, SPLITS, Activations, Dataset, Origin
 from worldprobe.data.episodes import synthesize
 from worldprobe.data.labels import label
-from worldprobe.data.subject import Subject
+from worldprobe.formats.subject import Subject
 from worldprobe.lm.activations import dump_activations
 from worldprobe.lm.fetch import fetch_model
+from worldprobe.pipeline.settings import load_config
 from worldprobe.probes.stage import train_probes
 from worldprobe.probes.training import fit
-from worldprobe.settings import load_config
 
 
 def cost(function: Callable[..., object], *arguments: Any) -> dict[str, float]:

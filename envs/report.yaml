@@ -11,5 +11,8 @@ dependencies:
       - pandas==3.1.2
       - pyarrow==27.0.0
       - pydantic==2.14.4
+      - pyyaml==6.0.5
+      - scipy==1.17.1
       - tabulate==0.10.0
+      - tarski==0.9.1
       - tqdm==4.70.2

@@ -8,11 +8,11 @@ import pytest
 
 from tests.conftest import ROOT
 from worldprobe.cli.worlds import explanation
-from worldprobe.data.catalogue import BUILT_IN
 from worldprobe.data.problems import check_problem
 from worldprobe.pipeline.stages import STAGES
 from worldprobe.report.formats import with_interval
 from worldprobe.worlds.base import ABSTRACTIONS
+from worldprobe.worlds.catalogue import BUILT_IN
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 

@@ -8,9 +8,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from worldprobe.config import Loading, Origin
-from worldprobe.data.catalogue import BUILT_IN
-from worldprobe.data.subject import Subject
+from worldprobe.formats.subject import Subject
 from worldprobe.lm.fetch import fetch_model
+from worldprobe.worlds.catalogue import BUILT_IN
 from worldprobe.worlds.play import write_answer
 
 ARCHITECTURES = ("llama", "mistral", "phi3", "gpt_neox", "gpt2")

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from tests.conftest import ROOT, cli
-from worldprobe.data.audit import audit_world, in_words
-from worldprobe.data.catalogue import BUILT_IN, load_world
-from worldprobe.data.enumeration import Instance
+from worldprobe.audit.enumeration import Instance
+from worldprobe.audit.stage import audit_world, in_words
 from worldprobe.worlds import Predicate
+from worldprobe.worlds.catalogue import BUILT_IN, load_world
 
 LEVELS = ("world", "q", "pi")
 

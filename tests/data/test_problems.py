@@ -5,10 +5,13 @@ import pandas as pd
 import pytest
 
 from worldprobe.config import Dataset
-from worldprobe.data.episodes import ANSWERS, judge, read_episodes, synthesize
-from worldprobe.data.labels import LABELS, column, label
+from worldprobe.data.episodes import synthesize
+from worldprobe.data.judging import judge
+from worldprobe.data.labels import label
 from worldprobe.data.problems import read_problems
 from worldprobe.errors import InputError
+from worldprobe.formats.episodes import ANSWERS, read_episodes
+from worldprobe.formats.labels import LABELS, column
 
 PROBLEM = {
     "world": "gripper",

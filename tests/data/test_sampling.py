@@ -6,12 +6,14 @@ import pytest
 
 from tests.conftest import SMALL
 from worldprobe.config import SPLITS, Dataset
-from worldprobe.data.catalogue import BUILT_IN
-from worldprobe.data.episodes import make_episode, read_episodes, synthesize
-from worldprobe.data.labels import column, label_episode
+from worldprobe.data.episodes import make_episode, synthesize
+from worldprobe.data.labels import label_episode
 from worldprobe.data.sampling import sample_split
 from worldprobe.errors import InputError
+from worldprobe.formats.episodes import read_episodes
+from worldprobe.formats.labels import column
 from worldprobe.worlds import play
+from worldprobe.worlds.catalogue import BUILT_IN
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -19,14 +21,12 @@ def test_lengths_and_variants_have_equal_shares_and_answers_parse_back(name):
     world, dataset = BUILT_IN[name], Dataset(world=name, test=60)
     problems = sample_split(world, dataset, "test")
     episodes = [make_episode(world, problem, dataset, "e") for problem in problems]
-    shares = Counter((e["variant"], len(e["plan"])) for e in episodes)
+    shares = Counter((e.variant, len(e.plan)) for e in episodes)
     assert shares == {(variant, n): 3 for variant in world.variants for n in range(2, 7)}
     for problem, episode in zip(problems, episodes, strict=True):
-        assert bool(problem.get("history")) == (episode["variant"] == "history")
-        said = play.parse(world, play.current(world, problem), problem, episode["answer"])
-        assert said == list(
-            zip(episode["plan"], episode["starts"], episode["verb_ends"], strict=True)
-        )
+        assert bool(problem.get("history")) == (episode.variant == "history")
+        said = play.parse(world, play.current(world, problem), problem, episode.answer)
+        assert said == list(zip(episode.plan, episode.starts, episode.verb_ends, strict=True))
 
 
 def test_splits_are_disjoint_even_in_a_crowded_world_and_across_seeds():
@@ -59,11 +59,11 @@ def test_detours_are_legal_follow_their_rate_and_are_labelled_by_the_optimal_pol
         synthesize(tmp_path, Dataset(**SMALL, test=60, detours=rate), "test")
         extra.append(0)
         for episode in read_episodes(tmp_path):
-            state = play.current(world, json.loads(episode["problem"]))
-            assert play.judge(world, state, episode["plan"]).success
-            extra[-1] += len(episode["plan"]) - episode["optimal_length"]
+            state = play.current(world, json.loads(episode.problem))
+            assert play.judge(world, state, episode.plan).success
+            extra[-1] += len(episode.plan) - episode.optimal_length
             rows = label_episode(world, list(world.predicates), episode)
-            for row, here in zip(rows, play.walk(world, state, episode["plan"])[:-1], strict=True):
+            for row, here in zip(rows, play.walk(world, state, episode.plan)[:-1], strict=True):
                 verb, rest = world.plan(here)[0].split(" ", 1)
                 assert json.loads(row[column("nextObj")]) == [None if verb == "move" else rest]
     assert 0 == extra[0] < extra[1] < extra[2]

@@ -1,13 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from tests import tiny
 from worldprobe.config import Activations, Icl, Loading
-from worldprobe.data.dumps import Dump
-from worldprobe.data.episodes import read_episodes
-from worldprobe.data.models import read_record, resolve_layers
 from worldprobe.errors import InputError
+from worldprobe.formats.dumps import Dump
+from worldprobe.formats.episodes import read_episodes
+from worldprobe.formats.models import read_record, resolve_layers
 from worldprobe.lm import activations
 from worldprobe.lm.activations import dump_activations, extract, rows_of
 from worldprobe.lm.loading import load_model
@@ -38,16 +40,16 @@ def test_every_row_equals_a_fresh_pass_over_the_text_before_it(tmp_path, subject
     )
     found = dump(tmp_path, subject, splits["test"], after_verb=True, batch_size=5)
     episodes, model = read_episodes(splits["test"]), load_model(subject)
-    prompter = load_prompter(subject, episodes[0]["instruction"])
+    prompter = load_prompter(subject, episodes[0].instruction)
     layers = np.stack([found.layer(layer) for layer in range(4)])
-    assert list(found.index["episode"].unique()) == [episode["episode"] for episode in episodes]
+    assert list(found.index["episode"].unique()) == [episode.episode for episode in episodes]
     for episode, encoded in zip(episodes, prompter.encode(episodes), strict=True):
-        own = found.index[found.index["episode"] == episode["episode"]]
-        assert list(own.query("role == 'state'")["step"]) == list(range(len(episode["plan"])))
+        own = found.index[found.index["episode"] == episode.episode]
+        assert list(own.query("role == 'state'")["step"]) == list(range(len(episode.plan)))
         for row in own.query("role != 'entity'").itertuples():
             cut = episode["starts" if row.role == "state" else "verb_ends"][row.step]
             said = prompter.tokenizer.encode(
-                episode["answer"][:cut].rstrip(), add_special_tokens=False
+                episode.answer[:cut].rstrip(), add_special_tokens=False
             )
             assert row.token == len(encoded.prompt + said) - 1
             np.testing.assert_allclose(
@@ -55,8 +57,8 @@ def test_every_row_equals_a_fresh_pass_over_the_text_before_it(tmp_path, subject
             )
         prompt = plain_states(model, encoded.prompt)
         for row in own.query("role == 'entity'").itertuples():
-            ends = [m["end"] for m in episode["mentions"] if m["name"] == row.name]
-            texts = [prompter.head + episode["prompt"][:end] for end in ends]
+            ends = [m.end for m in episode.mentions if m.name == row.name]
+            texts = [prompter.head + episode.prompt[:end] for end in ends]
             last = [
                 len(prompter.tokenizer.encode(text, add_special_tokens=False)) - 1 for text in texts
             ]
@@ -77,7 +79,7 @@ def test_stopping_early_sharding_and_per_state_passes_change_nothing(tmp_path, s
 
 def test_changing_an_action_changes_neither_its_state_nor_any_embedding(subject, splits):
     episode = read_episodes(splits["test"])[0]
-    changed = episode | {"answer": episode["answer"][: episode["starts"][1]] + "Put monkey. " * 5}
+    changed = replace(episode, answer=episode.answer[: episode.starts[1]] + "Put monkey. " * 5)
     prompter, model = load_prompter(subject, ""), load_model(subject)
     (_, first), (_, second) = (
         next(extract(model, prompter, [e], [2], Activations(after_verb=True)))
@@ -171,7 +173,7 @@ def test_under_int8_batches_repeat_and_per_state_dumps_ignore_later_tokens(
     print(f"int8 drift of one-pass against per-state dumps: {drift:.4f}")
     assert 0 < drift < 0.05
     episode = read_episodes(splits["test"])[0]
-    prompt = load_prompter(subject, episode["instruction"]).encode([episode])[0].prompt
+    prompt = load_prompter(subject, episode.instruction).encode([episode])[0].prompt
     np.testing.assert_allclose(
         apart[0], plain_states(load_model(subject), prompt)[3, -1], atol=1e-6
     )

@@ -2,12 +2,12 @@ import pytest
 import torch
 
 from tests import tiny
-from worldprobe.data.episodes import read_episodes
+from worldprobe.formats.episodes import read_episodes
 from worldprobe.lm.batches import has_plain_cache
 from worldprobe.lm.decoding import decode, stopping_rule
 from worldprobe.lm.loading import load_model
 from worldprobe.lm.prompts import load_prompter
-from worldprobe.lm.states import Reading, read_states
+from worldprobe.lm.residual import Reading, read_states
 
 
 @torch.no_grad()

@@ -10,8 +10,8 @@ import torch
 
 from tests import tiny
 from worldprobe.config import Origin
-from worldprobe.data.models import read_record
 from worldprobe.errors import InputError
+from worldprobe.formats.models import read_record
 from worldprobe.lm.fetch import fetch_model
 from worldprobe.pipeline.jobs import Jobs
 

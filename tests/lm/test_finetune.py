@@ -8,9 +8,9 @@ from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
 
 from worldprobe.config import Activations, Finetune, Loading, Plan
-from worldprobe.data.dumps import Dump
-from worldprobe.data.episodes import ANSWERS, read_episodes
 from worldprobe.errors import InputError
+from worldprobe.formats.dumps import Dump
+from worldprobe.formats.episodes import ANSWERS, read_episodes
 from worldprobe.lm.activations import dump_activations
 from worldprobe.lm.decoding import plan
 from worldprobe.lm.finetune import Trainer, answer_loss, finetune

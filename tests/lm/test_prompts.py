@@ -1,8 +1,8 @@
 import pytest
 
 from tests import tiny
-from worldprobe.data.episodes import read_episodes
 from worldprobe.errors import InputError
+from worldprobe.formats.episodes import read_episodes
 from worldprobe.lm.prompts import Prompter
 
 TEMPLATES = {
@@ -25,12 +25,12 @@ def test_templates(name, splits):
     [encoded] = Prompter(tokenizer, "Mind the gap.", demonstrations).encode([episode])
     text = tokenizer.decode(encoded.prompt)
     assert text.count("Mind the gap.") == 1
-    assert all(d["prompt"] in text and d["answer"] in text for d in demonstrations)
+    assert all(d.prompt in text and d.answer in text for d in demonstrations)
     assert [i for i, token in enumerate(encoded.prompt) if token == tokenizer.bos_token_id] == [0]
     assert "<think>" not in text
     assert ("Today is 01 Jan 2024." in text) == (name == "dated")
     end = "</s>" if name == "none" else "<end>"
-    whole = tokenizer.encode(text + episode["answer"] + end, add_special_tokens=False)
+    whole = tokenizer.encode(text + episode.answer + end, add_special_tokens=False)
     assert whole == encoded.prompt + encoded.answer
 
 

@@ -12,12 +12,13 @@ import pytest
 
 from tests import tiny
 from tests.conftest import SMALL, cli, needs
+from worldprobe.config.files import merge
 from worldprobe.errors import InputError
 from worldprobe.pipeline import store
 from worldprobe.pipeline.__main__ import Spec, run
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.resources import request
-from worldprobe.settings import merge, resolve
+from worldprobe.pipeline.settings import resolve
 
 
 @pytest.fixture(autouse=True)

@@ -7,10 +7,11 @@ import json
 import pytest
 
 from tests.conftest import ROOT
+from worldprobe.config.files import read_yaml
+from worldprobe.config.reference import keys
 from worldprobe.pipeline import stages
 from worldprobe.pipeline.graph import Graph
-from worldprobe.reference import keys
-from worldprobe.settings import load_config, read_yaml, resolve
+from worldprobe.pipeline.settings import load_config, resolve
 
 BASE = {
     "datasets": {"d": {"train": 30}, "other": {"seed": 7}},

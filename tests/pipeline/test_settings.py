@@ -2,9 +2,10 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.pipeline.test_keys import BASE, changed
+from worldprobe.config.files import read_yaml
+from worldprobe.config.reference import markdown
 from worldprobe.errors import InputError
-from worldprobe.reference import markdown
-from worldprobe.settings import load_config, read_yaml, resolve
+from worldprobe.pipeline.settings import load_config, resolve
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_bad_yaml_is_refused_with_its_line(tmp_path, text, message):
 
 def test_the_config_reference_is_the_schemas():
     assert (ROOT / "docs/config.md").read_text() == markdown(), (
-        "python -m worldprobe.reference > docs/config.md"
+        "python -m worldprobe.config.reference > docs/config.md"
     )
 
 

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from worldprobe.analysis.evaluation import Evaluation, choose_embeddings
 from worldprobe.config import Probe
-from worldprobe.data import dumps
-from worldprobe.data.arms import Arm, Run
-from worldprobe.data.episodes import EPISODES
-from worldprobe.data.labels import LABELS, Declaration, column, write_declarations
+from worldprobe.formats import dumps
+from worldprobe.formats.arms import Arm, Run
+from worldprobe.formats.episodes import EPISODES
+from worldprobe.formats.labels import LABELS, Declaration, column, write_declarations
+from worldprobe.formats.probes import Design
 from worldprobe.probes import training
-from worldprobe.probes.results import Design
 from worldprobe.probes.stage import train_probes
 from worldprobe.probes.targets import build_targets
 from worldprobe.probes.trained import Probe as Trained
-from worldprobe.report.evaluation import Evaluation, choose_embeddings
 
 KINDS = {
     "planted": "class",

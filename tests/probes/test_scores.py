@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
-from worldprobe.data.catalogue import BUILT_IN
+from worldprobe.analysis.measures import abstraction_means
+from worldprobe.analysis.scores import Resamples, interval, recovery_rate, score
+from worldprobe.formats.tables import read_csv
 from worldprobe.probes.predictions import chance
-from worldprobe.probes.scores import Resamples, interval, recovery_rate, score
 from worldprobe.probes.targets import Targets
-from worldprobe.report.formats import read_csv
 from worldprobe.report.layouts import PUBLISHED
-from worldprobe.report.measures import abstraction_means
+from worldprobe.worlds.catalogue import BUILT_IN
 
 
 def scored(kind, episodes, truth, predicted, count=0, **columns):

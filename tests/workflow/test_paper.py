@@ -8,8 +8,8 @@ import pytest
 from tests import tiny
 from tests.conftest import ROOT
 from tests.workflow.conftest import clone, snakemake
-from worldprobe.report.formats import read_csv
-from worldprobe.settings import merge, read_yaml
+from worldprobe.config.files import merge, read_yaml
+from worldprobe.formats.tables import read_csv
 
 SEARCHES = {
     "search-layer": {"activations": {"layers": [-1, -2]}},

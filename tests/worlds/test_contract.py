@@ -2,9 +2,9 @@ import pytest
 
 from tests.conftest import ROOT, cli
 from worldprobe.config import Dataset
-from worldprobe.data.catalogue import BUILT_IN, load_world
 from worldprobe.data.episodes import synthesize
 from worldprobe.errors import InputError
+from worldprobe.worlds.catalogue import BUILT_IN, load_world
 from worldprobe.worlds.contract import check_declarations, check_world
 
 TAXI = ROOT / "examples/taxi.py"

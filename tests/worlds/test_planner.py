@@ -2,9 +2,9 @@ from random import Random
 
 import pytest
 
-from worldprobe.data.catalogue import BUILT_IN
 from worldprobe.worlds import World
 from worldprobe.worlds.base import PlanError
+from worldprobe.worlds.catalogue import BUILT_IN
 
 GRIPPER = BUILT_IN["gripper"]
 

@@ -7,7 +7,7 @@ import pytest
 import textworld
 
 from examples import taxi
-from worldprobe.data.catalogue import BUILT_IN
+from worldprobe.worlds.catalogue import BUILT_IN
 from worldprobe.worlds.replace.state import HAND
 
 

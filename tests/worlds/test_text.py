@@ -1,6 +1,6 @@
 import pytest
 
-from worldprobe.data.catalogue import BUILT_IN
+from worldprobe.worlds.catalogue import BUILT_IN
 from worldprobe.worlds.play import parse
 from worldprobe.worlds.text import render
 

@@ -9,7 +9,7 @@ rule train_probes:
     benchmark:
         study.benchmark("train_probes")
     conda:
-        "../../envs/probe.yaml"
+        "../../envs/model.yaml"
     threads: TORCH_THREADS
     resources:
         **study.resources(),

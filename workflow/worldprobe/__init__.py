@@ -4,4 +4,4 @@ The public Python surface is `worldprobe.api` and the names in `worldprobe.world
 Every other module may change without notice.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

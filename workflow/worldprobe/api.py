@@ -12,21 +12,20 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from worldprobe.config import Activations, Dataset
-from worldprobe.data.arms import ARMS, Arm
-from worldprobe.data.catalogue import load_world
-from worldprobe.data.dumps import Dump, Floats
 from worldprobe.data.episodes import make_episode
-from worldprobe.data.labels import LABELS, column, read_declarations
 from worldprobe.data.problems import check_problem
 from worldprobe.errors import InputError, unknown
+from worldprobe.formats.arms import ARMS, Arm
+from worldprobe.formats.dumps import Dump, Floats
+from worldprobe.formats.labels import LABELS, column, read_declarations
+from worldprobe.formats.probes import reported_designs
+from worldprobe.formats.study import read_study, read_tables
 from worldprobe.lm.activations import extract, rows_of, word_embeddings
 from worldprobe.lm.loading import load_model
 from worldprobe.lm.prompts import load_prompter
 from worldprobe.pipeline.store import finished
-from worldprobe.probes.results import reported_designs
 from worldprobe.probes.trained import Probe
 from worldprobe.report.figures import sheets
-from worldprobe.report.output import read_study, read_tables
 from worldprobe.report.plots import (
     plot_abstractions,
     plot_layers,
@@ -36,6 +35,7 @@ from worldprobe.report.plots import (
     plot_series,
 )
 from worldprobe.worlds import Problem
+from worldprobe.worlds.catalogue import load_world
 
 __all__ = [
     "InputError",
@@ -157,11 +157,9 @@ class Run:
             dataset = Dataset.model_validate(self._arm.wording)
             checked = [check_problem(problem, world)[1] for problem in problems]
             episodes = [make_episode(world, problem, dataset, "new") for problem in checked]
-            if not all(episode["plan"] for episode in episodes):
+            if not all(episode.plan for episode in episodes):
                 raise InputError("a problem is solved already, and final states are never probed")
-            prompter = load_prompter(
-                self._run.subject, episodes[0]["instruction"] if episodes else ""
-            )
+            prompter = load_prompter(self._run.subject, episodes[0].instruction if episodes else "")
         predictions = []
         for problem, episode, encoded in zip(
             checked, episodes, prompter.encode(episodes), strict=True

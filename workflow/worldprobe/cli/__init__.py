@@ -8,7 +8,7 @@ from pathlib import Path
 from worldprobe import __version__
 from worldprobe.errors import InputError
 
-_WORLD = "gripper, cook, colorgripper, or a Python file"
+_WORLD = "gripper, cook, colorgripper, a PDDL domain or a Python file"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,6 +40,9 @@ def _parser() -> argparse.ArgumentParser:
     clean.add_argument("--yes", action="store_true", help="remove without asking again")
     for sub in (audit, check):
         sub.add_argument("world", help=_WORLD)
+        sub.add_argument("--problems", nargs="+", default=[], help="a PDDL domain's problems")
+    for sub in (explain, audit, check):
+        sub.add_argument("--templates", help="the wording of a PDDL domain")
     for sub in (explain, audit):
         sub.add_argument("--json", action="store_true", dest="as_json")
     for sub in (run, doctor, clean):

@@ -9,10 +9,11 @@ from typing import Any
 
 from worldprobe.cli.conda import ensure_conda
 from worldprobe.config import Config
+from worldprobe.config.files import merge, read_yaml
 from worldprobe.errors import InputError, unknown
+from worldprobe.pipeline.settings import load_config
 from worldprobe.pipeline.stages import PACKAGE
 from worldprobe.pipeline.study import Study
-from worldprobe.settings import load_config, merge, read_yaml
 
 ROOT = (
     PACKAGE / "bundled" if (PACKAGE / "bundled" / "Snakefile").exists() else PACKAGE.parent.parent

@@ -5,9 +5,9 @@ from random import Random
 from typing import Any
 
 from worldprobe.config import PROBED_SPLITS, Config, Experiment
-from worldprobe.data.catalogue import load_world
-from worldprobe.data.models import resolve_layers
 from worldprobe.data.problems import read_problems
+from worldprobe.formats.models import resolve_layers
+from worldprobe.worlds.catalogue import load_world
 
 
 def estimate_bytes(config: Config, e: Experiment, skeleton: Any) -> float:

@@ -5,10 +5,10 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-from worldprobe.data.audit import audit_world, in_words
-from worldprobe.data.catalogue import load_world
+from worldprobe.audit.stage import audit_world, in_words
 from worldprobe.data.problems import read_problems
 from worldprobe.worlds import Problem, World, play
+from worldprobe.worlds.catalogue import WorldRef, load_world
 from worldprobe.worlds.contract import check_world
 from worldprobe.worlds.text import render
 
@@ -35,8 +35,12 @@ def explanation(world: World[Any], problem: Problem, answer: str | None) -> dict
     return found
 
 
-def explain(file: Path, world: str | None, as_json: bool) -> None:
-    problems = list(read_problems(file, load_world(world) if world else None))
+def explain(file: Path, world: str | None, templates: str | None, as_json: bool) -> None:
+    problems = list(
+        read_problems(
+            file, load_world(WorldRef(name=world, templates=templates)) if world else None
+        )
+    )
     for number, problem in enumerate(problems, 1):
         found = explanation(*problem)
         if as_json:
@@ -48,13 +52,15 @@ def explain(file: Path, world: str | None, as_json: bool) -> None:
         print()
 
 
-def audit(world: str, as_json: bool) -> None:
-    result = audit_world(load_world(world))
+def audit(world: str, templates: str | None, problems: tuple[str, ...], as_json: bool) -> None:
+    result = audit_world(load_world(WorldRef(name=world, templates=templates, problems=problems)))
     print(json.dumps(result, ensure_ascii=False) if as_json else in_words(result))
 
 
-def check(world: str) -> bool:
-    results = list(check_world(load_world(world), {}))
+def check(world: str, templates: str | None, problems: tuple[str, ...]) -> bool:
+    results = list(
+        check_world(load_world(WorldRef(name=world, templates=templates, problems=problems)), {})
+    )
     for name, failure in results:
         print(f"FAILED  {name}: {failure}" if failure else f"ok      {name}")
     return any(failure for _, failure in results)

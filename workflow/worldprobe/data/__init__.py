@@ -1,1 +1,1 @@
-"""Sampling, splits and labels, and the formats in which stages meet."""
+"""Sampling, labels, verdicts on answers, and pairs for interventions."""

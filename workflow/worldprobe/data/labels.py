@@ -4,47 +4,16 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
-from pydantic import BaseModel, TypeAdapter
 
-from worldprobe.config import Embedding, Split
-from worldprobe.data.catalogue import load_world
-from worldprobe.data.episodes import Episode, read_episodes
+from worldprobe.config import Split
+from worldprobe.formats.episodes import Episode, read_episodes
+from worldprobe.formats.labels import LABELS, Declaration, column, write_declarations
 from worldprobe.worlds import Predicate, World
+from worldprobe.worlds.catalogue import WorldRef, load_world
 from worldprobe.worlds.play import current, walk
-
-LABELS = "labels.parquet"
-PREDICATES = "predicates.json"
-
-
-class Declaration(BaseModel, frozen=True, from_attributes=True):
-    """What later stages know of a predicate."""
-
-    name: str
-    kind: Literal["class", "choice", "set"]
-    levels: tuple[str, ...]
-    candidates: str | None
-    position: Literal["state", "verb"]
-    embedding: Embedding
-    optional: bool
-
-
-_DECLARATIONS = TypeAdapter(list[Declaration])
-
-
-def read_declarations(folder: Path) -> list[Declaration]:
-    return _DECLARATIONS.validate_json((folder / PREDICATES).read_bytes())
-
-
-def write_declarations(folder: Path, declarations: list[Declaration]) -> None:
-    (folder / PREDICATES).write_bytes(_DECLARATIONS.dump_json(declarations, indent=1))
-
-
-def column(predicate: str) -> str:
-    """The column with a predicate's label: a JSON list of slots, null where it does not apply."""
-    return f"label:{predicate}"
 
 
 def _slots(predicate: Predicate, state: Any) -> list[Any]:
@@ -58,13 +27,13 @@ def _slots(predicate: Predicate, state: Any) -> list[Any]:
 def label_episode(
     world: World[Any], predicates: list[Predicate], episode: Episode
 ) -> Iterator[dict[str, Any]]:
-    problem = json.loads(episode["problem"])
-    states = walk(world, current(world, problem), episode["plan"])
+    problem = json.loads(episode.problem)
+    states = walk(world, current(world, problem), episode.plan)
     start = world.start(problem)
     at_start = {p.name: _slots(p, start) for p in predicates}
     entities = json.dumps({kind: list(names) for kind, names in world.entities(start).items()})
-    for step, action in enumerate(episode["plan"]):
-        if episode["starts"][step] < 0:
+    for step, action in enumerate(episode.plan):
+        if episode.starts[step] < 0:
             continue
         values = {p.name: _slots(p, states[step]) for p in predicates}
         changed = {
@@ -74,17 +43,17 @@ def label_episode(
             for name, slots in values.items()
         }
         yield {
-            "episode": episode["episode"],
+            "episode": episode.episode,
             "step": step,
             "action": action,
-            "history": json.dumps([*problem.get("history", []), *episode["plan"][:step]]),
+            "history": json.dumps([*problem.get("history", []), *episode.plan[:step]]),
             "entities": entities,
             "changed": json.dumps(changed),
             **{column(name): json.dumps(slots) for name, slots in values.items()},
         }
 
 
-def label(out: Path, world: str, episodes: dict[Split, Path], slots: dict[str, int]) -> None:
+def label(out: Path, world: WorldRef, episodes: dict[Split, Path], slots: dict[str, int]) -> None:
     rules = load_world(world)
     predicates = [replace(p, slots=slots.get(p.name, p.slots)) for p in rules.predicates]
     rows = [

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from worldprobe.data.catalogue import BUILT_IN
-from worldprobe.data.files import read_text
 from worldprobe.errors import InputError, unknown
+from worldprobe.io.files import read_text
 from worldprobe.worlds import Problem, World
+from worldprobe.worlds.catalogue import BUILT_IN
 from worldprobe.worlds.play import current
 from worldprobe.worlds.text import plain
 

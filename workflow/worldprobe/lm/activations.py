@@ -12,16 +12,16 @@ import pandas as pd
 import torch
 
 from worldprobe.config import Activations
-from worldprobe.data import dumps
-from worldprobe.data.episodes import Episode, read_episodes, shard_of
-from worldprobe.data.files import write_json
-from worldprobe.data.models import read_record, resolve_layers
-from worldprobe.data.progress import progress
-from worldprobe.data.subject import Subject
 from worldprobe.errors import InputError
+from worldprobe.formats import dumps
+from worldprobe.formats.episodes import Episode, read_episodes, shard_of
+from worldprobe.formats.models import read_record, resolve_layers
+from worldprobe.formats.subject import Subject
+from worldprobe.io.files import write_json
+from worldprobe.io.progress import pausable, progress
 from worldprobe.lm.loading import LanguageModel, load_model
 from worldprobe.lm.prompts import Encoded, Prompter, load_prompter
-from worldprobe.lm.states import Reading, read_states
+from worldprobe.lm.residual import Reading, read_states
 
 CHUNK = 256
 """Episodes that are sorted by length together, and the most that a kill can lose."""
@@ -38,20 +38,18 @@ class Row(NamedTuple):
 
 
 def rows_of(episode: Episode, encoded: Encoded, settings: Activations) -> list[Row]:
-    steps = [step for step, start in enumerate(episode["starts"]) if start >= 0]
+    steps = [step for step, start in enumerate(episode.starts) if start >= 0]
     if not steps:
         return []
     if settings.states == "one":
-        steps = [Random(episode["episode"]).choice(steps)]
-    rows = [Row("state", t, "", [encoded.before(episode["starts"][t])]) for t in steps]
+        steps = [Random(episode.episode).choice(steps)]
+    rows = [Row("state", t, "", [encoded.before(episode.starts[t])]) for t in steps]
     if settings.after_verb:
-        rows += [
-            Row("verb", t, "", [encoded.before(episode["verb_ends"][t] - 1) + 1]) for t in steps
-        ]
+        rows += [Row("verb", t, "", [encoded.before(episode.verb_ends[t] - 1) + 1]) for t in steps]
     mentions: dict[str, list[range]] = {}
-    for mention in episode["mentions"]:
-        tokens = encoded.covering(mention["start"], mention["end"])
-        mentions.setdefault(mention["name"], []).append(tokens)
+    for mention in episode.mentions:
+        tokens = encoded.covering(mention.start, mention.end)
+        mentions.setdefault(mention.name, []).append(tokens)
     for name, spans in mentions.items():
         word = tuple(encoded.prompt[token] for token in spans[0])
         rows.append(Row("entity", -1, name, sorted({span[-1] for span in spans}), word))
@@ -97,7 +95,7 @@ def _index(
     for chunk in chunks:
         records = [
             (
-                episode["episode"],
+                episode.episode,
                 *row[:3],
                 row.tokens[-1],
                 words.setdefault(row.word, len(words)) if row.word else -1,
@@ -136,7 +134,7 @@ def dump_activations(
     chunks = [own[start : start + CHUNK] for start in range(0, max(len(own), 1), CHUNK)]
     record = read_record(subject.record)
     layers = resolve_layers(settings.layers, record.blocks)
-    prompter = load_prompter(subject, everything[0]["instruction"])
+    prompter = load_prompter(subject, everything[0].instruction)
     index, words = _index(prompter, chunks, settings)
     firsts = np.cumsum([0, *map(len, index)]).tolist()
     marker = out / "resume.json"
@@ -146,7 +144,7 @@ def dump_activations(
     model = load_model(subject)
     shape = (firsts[-1], record.hidden_size)
     writers = {layer: _Writer(dumps.layer_file(out, layer), shape, done > 0) for layer in layers}
-    for c in progress(range(done, len(chunks)), f"chunks of {CHUNK} episodes"):
+    for c in pausable(progress(range(done, len(chunks)), f"chunks of {CHUNK} episodes")):
         for place, states in extract(model, prompter, chunks[c], layers, settings):
             for layer, values in states.items():
                 if not values.isfinite().all():

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import pandas as pd
 import torch
 from transformers import GenerationConfig
 
 from worldprobe.config import Plan
-from worldprobe.data.episodes import ANSWERS, read_episodes, shard_of
-from worldprobe.data.progress import progress
-from worldprobe.data.subject import Subject
+from worldprobe.formats.episodes import Answer, read_episodes, shard_of, write_answers
+from worldprobe.formats.subject import Subject
+from worldprobe.io.progress import progress
 from worldprobe.lm.batches import Ids, Prefix, by_length, has_plain_cache, padded, shared_length
 from worldprobe.lm.loading import LanguageModel, load_model
 from worldprobe.lm.prompts import Prompter, load_prompter
@@ -115,13 +114,13 @@ def plan(
 ) -> None:
     everything = read_episodes(episodes)
     own = shard_of(everything, shard)
-    prompter = load_prompter(subject, everything[0]["instruction"])
+    prompter = load_prompter(subject, everything[0].instruction)
     prompts = [encoded.prompt for encoded in prompter.encode(own)]
     prompter.require_fit(
         max(map(len, prompts), default=0) + settings.max_new_tokens, "its new tokens"
     )
     model = load_model(subject)
-    finished = stopping_rule(model, prompter, everything[0]["stop"])
+    finished = stopping_rule(model, prompter, everything[0].stop)
     answers = decode(model, prompts, finished, settings.max_new_tokens, settings.batch_size)
     stops = stop_ids(model, prompter)
     texts = [
@@ -130,9 +129,10 @@ def plan(
         )
         for ids in answers
     ]
-    table = {
-        "episode": [episode["episode"] for episode in own],
-        "answer": texts,
-        "cut_off": [not finished(ids) for ids in answers],
-    }
-    pd.DataFrame(table).astype({"cut_off": bool}).to_parquet(out / ANSWERS)
+    write_answers(
+        out,
+        (
+            Answer(e.episode, text, not finished(ids))
+            for e, text, ids in zip(own, texts, answers, strict=True)
+        ),
+    )

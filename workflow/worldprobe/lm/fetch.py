@@ -7,9 +7,10 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
 
 from worldprobe.config import Origin
-from worldprobe.data.files import digest, file_digest, write_json
-from worldprobe.data.models import RECORD, Files, ModelRecord, model_files, read_record
 from worldprobe.errors import InputError
+from worldprobe.formats.models import RECORD, Files, ModelRecord, model_files, read_record
+from worldprobe.io.digests import digest, file_digest
+from worldprobe.io.files import write_json
 from worldprobe.lm.hub import download, ensure, locate
 
 

@@ -12,13 +12,13 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from worldprobe.config import Finetune, Training
-from worldprobe.data.episodes import read_episodes
-from worldprobe.data.files import atomically
-from worldprobe.data.models import read_record
-from worldprobe.data.progress import progress
-from worldprobe.data.subject import LOSS, Subject, weights_folder
 from worldprobe.devices import compute_dtype
 from worldprobe.errors import InputError
+from worldprobe.formats.episodes import read_episodes
+from worldprobe.formats.models import read_record
+from worldprobe.formats.subject import LOSS, Subject, weights_folder
+from worldprobe.io.files import atomically
+from worldprobe.io.progress import pausable, progress
 from worldprobe.lm import schedule
 from worldprobe.lm.batches import Prefix, padded, shared_length
 from worldprobe.lm.loading import LanguageModel, load_model
@@ -135,7 +135,7 @@ def finetune(
     checkpoint_minutes: float = 2.0,
 ) -> None:
     train = read_episodes(episodes)[: settings.examples]
-    examples = load_prompter(subject, train[0]["instruction"]).encode(train)
+    examples = load_prompter(subject, train[0].instruction).encode(train)
     from_scratch = subject.random_seed is not None
     dtype = compute_dtype(subject.loading.precision)
     # Weights that are trained stay in fp32, whatever the precision of the computation.
@@ -158,7 +158,7 @@ def finetune(
     steps = schedule.batches([len(example.prompt) for example in examples], settings, seed)
     last_saved = time.monotonic()
     bar = progress(range(len(trainer.losses), len(steps)), "training steps")
-    for step in bar:
+    for step in pausable(bar, lambda: trainer.save(out / RESUME)):
         torch.manual_seed(seed * len(steps) + step)  # so that dropout needs no saved state
         trainer.step(
             [examples[i] for i in steps[step]], schedule.learning_rate(step, len(steps), settings)

@@ -5,8 +5,8 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RevisionNotFoundError
 
-from worldprobe.data.models import Files
 from worldprobe.errors import InputError
+from worldprobe.formats.models import Files
 
 _TEXT = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
 _WEIGHTS = [*_TEXT, "*.safetensors"]

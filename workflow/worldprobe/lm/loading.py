@@ -10,10 +10,10 @@ from safetensors import safe_open
 from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, GenerationConfig
 
 from worldprobe.config import Loading
-from worldprobe.data.models import read_record
-from worldprobe.data.subject import Subject, weights_folder
 from worldprobe.devices import compute_dtype, device
 from worldprobe.errors import InputError
+from worldprobe.formats.models import read_record
+from worldprobe.formats.subject import Subject, weights_folder
 from worldprobe.lm.hub import locate
 
 LanguageModel = Any

@@ -6,10 +6,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from worldprobe.config import Finetune, Layers
-from worldprobe.data.episodes import read_episodes
-from worldprobe.data.models import read_record, resolve_layers
-from worldprobe.data.subject import Subject
 from worldprobe.errors import InputError
+from worldprobe.formats.episodes import read_episodes
+from worldprobe.formats.models import read_record, resolve_layers
+from worldprobe.formats.subject import Subject
 from worldprobe.lm.hub import ensure
 from worldprobe.lm.prompts import load_prompter
 from worldprobe.lm.schedule import count_steps
@@ -52,7 +52,7 @@ def _check(case: Case) -> None:
         if max(case.training.checkpoints, default=0) > steps:
             raise InputError(f"checkpoints: training has only {steps} steps")
     for episodes, new_tokens in uses:
-        prompter = load_prompter(case.subject, episodes[0]["instruction"])
-        longest = nlargest(LONGEST, episodes, key=lambda e: len(e["prompt"]) + len(e["answer"]))
+        prompter = load_prompter(case.subject, episodes[0].instruction)
+        longest = nlargest(LONGEST, episodes, key=lambda e: len(e.prompt) + len(e.answer))
         tokens = max(len(encoded.prompt) for encoded in prompter.encode(longest))
         prompter.require_fit(tokens + new_tokens, "its new tokens")

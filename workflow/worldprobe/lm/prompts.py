@@ -11,10 +11,10 @@ from typing import Any
 from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
-from worldprobe.data.episodes import Episode, read_episodes
-from worldprobe.data.models import read_record
-from worldprobe.data.subject import Subject
 from worldprobe.errors import InputError
+from worldprobe.formats.episodes import Episode, read_episodes
+from worldprobe.formats.models import read_record
+from worldprobe.formats.subject import Subject
 from worldprobe.lm.hub import locate
 
 _PROBLEM, _ANSWER = "@@problem@@", "@@answer@@"
@@ -54,7 +54,7 @@ class Prompter:
         context: int | None = None,
     ) -> None:
         self.tokenizer, self.context = tokenizer, context
-        turns = [text for d in demonstrations for text in (d["prompt"], d["answer"])] + [_PROBLEM]
+        turns = [text for d in demonstrations for text in (d.prompt, d.answer)] + [_PROBLEM]
         # The instruction opens the first user turn, since many templates have no system role.
         turns[0] = f"{instruction}\n\n{turns[0]}".lstrip()
         self.end_token: int | None = tokenizer.eos_token_id
@@ -91,12 +91,12 @@ class Prompter:
         if not episodes:
             return []
         prompts = self.tokenizer(
-            [self.head + episode["prompt"] + self.tail for episode in episodes],
+            [self.head + episode.prompt + self.tail for episode in episodes],
             add_special_tokens=not self.tokenizer.chat_template,  # a template writes its own BOS
             return_offsets_mapping=True,
         )
         answers = self.tokenizer(
-            [episode["answer"] for episode in episodes],
+            [episode.answer for episode in episodes],
             add_special_tokens=False,
             return_offsets_mapping=True,
         )

@@ -14,9 +14,11 @@ from filelock import FileLock
 from pydantic import BaseModel, validate_call
 
 from worldprobe import __version__
-from worldprobe.data.files import atomically, digest, file_digest, write_json
-from worldprobe.data.models import RECORD, read_record
 from worldprobe.errors import InputError
+from worldprobe.formats.manifest import MANIFEST, Manifest
+from worldprobe.formats.models import RECORD, read_record
+from worldprobe.io.digests import digest, file_digest
+from worldprobe.io.files import atomically, write_json
 from worldprobe.pipeline import gpus, store
 from worldprobe.pipeline.stages import STAGES, code_digest
 
@@ -68,7 +70,7 @@ def run(spec: Spec, gpu_count: int) -> None:
             partial.write_text(manifest.digest + "\n")
 
 
-def _finished_input(folder: Path) -> store.Manifest:
+def _finished_input(folder: Path) -> Manifest:
     if manifest := store.finished(folder):
         return manifest
     raise InputError(f"the input {folder} was removed or damaged during the run; run again")
@@ -102,11 +104,11 @@ def _seal(
     folder: Path,
     fingerprint: str,
     result: str | None,
-    inputs: list[store.Manifest],
+    inputs: list[Manifest],
     seconds: float,
-) -> store.Manifest:
+) -> Manifest:
     """Gets every file onto the disk, and then writes the manifest."""
-    skipped = (store.LOCK, store.MANIFEST, "resume.*", "*.partial")
+    skipped = (store.LOCK, MANIFEST, "resume.*", "*.partial")
     paths = [p for p in sorted(folder.rglob("*")) if p.is_file() and not any(map(p.match, skipped))]
     files = {str(path.relative_to(folder)): path for path in paths}
     for path in paths:
@@ -118,7 +120,7 @@ def _seal(
         models = {
             f.source: f.digest for f in (record.tokenizer, record.weights, record.adapter) if f
         }
-    manifest = store.Manifest(
+    manifest = Manifest(
         rule=spec.rule,
         fingerprint=fingerprint,
         digest=result or digest({name: file_digest(path) for name, path in files.items()}),
@@ -129,7 +131,7 @@ def _seal(
         | {p: metadata.version(p) for p in _PACKAGES if p in sys.modules},
         seconds=round(seconds, 1),
     )
-    write_json(folder / store.MANIFEST, manifest.model_dump())
+    write_json(folder / MANIFEST, manifest.model_dump())
     return manifest
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from worldprobe.data.files import digest
+from worldprobe.io.digests import digest
 from worldprobe.pipeline.stages import STAGES, code_digest
 from worldprobe.pipeline.store import MARKER
 

@@ -3,7 +3,7 @@
 from math import ceil
 from typing import NamedTuple
 
-from worldprobe.data.models import RECORD, read_record
+from worldprobe.formats.models import RECORD, read_record
 from worldprobe.pipeline.jobs import Job
 
 TOKENS = 700

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from worldprobe.config import SPLITS, Dataset, Model, Origin, Split
-from worldprobe.data.catalogue import is_file, load_world
-from worldprobe.data.files import file_digest
-from worldprobe.data.models import model_files
+from worldprobe.formats.models import model_files
+from worldprobe.io.digests import file_digest
 from worldprobe.pipeline.jobs import Job, Jobs
+from worldprobe.worlds.catalogue import is_file, load_world
 
 PROBLEM_BYTES = 100
 """A low guess at the size of one problem in a file."""

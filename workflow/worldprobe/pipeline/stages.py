@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from worldprobe.data.files import digest, file_digest
+from worldprobe.io.digests import digest, file_digest
 
 PACKAGE = Path(__file__).resolve().parent.parent
-_NEVER = ("__init__.py", "config.py", "errors.py", "data/progress.py")
+_NEVER = ("__init__.py", "config/__init__.py", "errors.py", "io/progress.py")
 _PREDICATES = ("worlds/replace/predicates.py",)
 _IMPORT = re.compile(r"^ *from (worldprobe[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 """Parsing the package instead would slow every start of Snakemake."""
@@ -34,11 +34,11 @@ STAGES = {
     "check": Stage("lm.preflight"),
     "finetune": Stage("lm.finetune", revision=1, resumes=True),
     "plan": Stage("lm.decoding", revision=1, resumes=True),
-    "judge": Stage("data.episodes", ignores=_PREDICATES),
+    "judge": Stage("data.judging", ignores=_PREDICATES),
     "label": Stage("data.labels"),
     "dump_activations": Stage("lm.activations", revision=1, resumes=True),
     "train_probes": Stage("probes.stage", resumes=True),
-    "audit": Stage("data.audit"),
+    "audit": Stage("audit.stage"),
     "tables": Stage("report.tables", assets=("report/published/*.csv",)),
     "figures": Stage("report.figures"),
     "report": Stage("report.page", assets=("report/templates/*",)),

@@ -6,51 +6,15 @@ users' files. So a stale result has no marker, whatever the files' times or `.sn
 Snakemake, which deletes a job's outputs before it runs, never deletes work.
 """
 
-import json
 import shutil
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel
+from worldprobe.formats.manifest import MANIFEST, Manifest, read_manifest
 
-from worldprobe.errors import InputError
-
-FORMAT = 1
-MANIFEST = "manifest.json"
 LOCK = ".lock"
 MARKER = "done-{stamp}.txt"
 KEY_PATTERN = r".+-[0-9a-f]{12}"
-
-
-class Manifest(BaseModel, frozen=True):
-    format: int = FORMAT
-    rule: str
-    fingerprint: str
-    """Of the key, the code and the inputs' digests: equal where the work would be the same."""
-    digest: str
-    """Of the result."""
-    files: dict[str, int]
-    """Their sizes."""
-    arguments: dict[str, Any]
-    models: dict[str, str]
-    """The commit, or the digest, of every model that went into this."""
-    versions: dict[str, str]
-    seconds: float
-
-
-def check_format(folder: Path, found: int) -> None:
-    if found > FORMAT:
-        raise InputError(f"{folder} has format {found}, from a later worldprobe; upgrade")
-
-
-def read_manifest(folder: Path) -> Manifest | None:
-    try:
-        data = json.loads((folder / MANIFEST).read_text())
-    except (FileNotFoundError, json.JSONDecodeError):
-        return None
-    check_format(folder, data["format"])
-    return Manifest.model_validate(data)
 
 
 def finished(folder: Path) -> Manifest | None:

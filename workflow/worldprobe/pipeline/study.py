@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from worldprobe.config import TABLES, Config
-from worldprobe.data.files import digest, write_json
 from worldprobe.errors import InputError
+from worldprobe.io.digests import digest
+from worldprobe.io.files import write_json
 from worldprobe.pipeline import gpus, store
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.jobs import Job
 from worldprobe.pipeline.resources import request
+from worldprobe.pipeline.settings import load_config
 from worldprobe.pipeline.stages import PACKAGE, STAGES
-from worldprobe.settings import load_config
 
 _SCRATCH = Path(".snakemake/worldprobe")
 _SNAPSHOT = "WORLDPROBE_CONFIG_SNAPSHOT"

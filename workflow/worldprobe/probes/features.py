@@ -10,9 +10,9 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from worldprobe.data.dumps import Dump, Floats
-from worldprobe.data.labels import Declaration
 from worldprobe.errors import InputError
+from worldprobe.formats.dumps import Dump, Floats
+from worldprobe.formats.labels import Declaration
 from worldprobe.probes.targets import Targets
 
 Ints = npt.NDArray[np.int64]
@@ -53,7 +53,7 @@ class Features:
 
 def probed_states(labels: pd.DataFrame, dump: Dump) -> pd.DataFrame:
     """The labelled states that were dumped, with a column of rows for each role."""
-    steps = dump.index[dump.index["role"] != "entity"].reset_index(names="row")
+    steps = dump.index[dump.index["role"].isin(("state", "verb"))].reset_index(names="row")
     rows = steps.pivot(index=["episode", "step"], columns="role", values="row").reset_index()
     return labels.merge(rows, on=["episode", "step"])
 

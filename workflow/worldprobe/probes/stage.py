@@ -11,14 +11,14 @@ import pandas as pd
 from safetensors.torch import save_file
 
 from worldprobe.config import Probe
-from worldprobe.data.dumps import Dump
-from worldprobe.data.files import atomically
-from worldprobe.data.labels import LABELS, Declaration, read_declarations, write_declarations
-from worldprobe.data.progress import progress
+from worldprobe.formats.dumps import Dump
+from worldprobe.formats.labels import LABELS, Declaration, read_declarations, write_declarations
+from worldprobe.formats.probes import INDEX, Design
+from worldprobe.io.files import atomically
+from worldprobe.io.progress import pausable, progress
 from worldprobe.probes import features
 from worldprobe.probes.features import Features, Ints, Vectors
 from worldprobe.probes.predictions import Tabulator, chance, constant_answers, decide
-from worldprobe.probes.results import INDEX, Design
 from worldprobe.probes.targets import Targets, build_targets, control_task
 from worldprobe.probes.training import fit
 
@@ -98,9 +98,14 @@ class _Bench:
             yield tabulator.table(fitted.seed, fitted.slots, chosen, fitted.bits)
 
 
-def train_probes(out: Path, labels: Path, activations: list[Path], settings: Probe) -> None:
+def train_probes(
+    out: Path, labels: Path, activations: list[Path], settings: Probe, after_verb: bool = True
+) -> None:
+    """Without `after_verb`, the dump's rows at the verb are there for `probe_sites` alone."""
     dump = Dump(activations)
     states = features.probed_states(pd.read_parquet(labels / LABELS), dump)
+    if not after_verb:
+        states = states.drop(columns="verb", errors="ignore")
     declared = read_declarations(labels)
     wanted = settings.predicates or [p.name for p in declared if not p.optional]
     predicates = [p for p in declared if p.name in wanted]
@@ -115,11 +120,11 @@ def train_probes(out: Path, labels: Path, activations: list[Path], settings: Pro
             ]
         else:
             print(f"{predicate.name} is n/a: it never varies in training, or a split lacks it")
-    for bench, design in progress(work, "probes"):
-        if not design.predictions(out).exists():
-            table = pd.concat(bench.tables(design), ignore_index=True)
-            with atomically(design.predictions(out)) as partial:
-                table.to_parquet(partial)
+    left = [(bench, design) for bench, design in work if not design.predictions(out).exists()]
+    for bench, design in pausable(progress(left, "probes")):
+        table = pd.concat(bench.tables(design), ignore_index=True)
+        with atomically(design.predictions(out)) as partial:
+            table.to_parquet(partial)
     pd.DataFrame([design for _, design in work], columns=list(Design._fields)).to_parquet(
         out / INDEX
     )

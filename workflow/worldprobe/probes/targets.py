@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from worldprobe.data.labels import Declaration, column
+from worldprobe.formats.labels import Declaration, column
 
 Bools = npt.NDArray[np.bool_]
 

@@ -12,8 +12,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 
 from worldprobe.errors import InputError
+from worldprobe.formats.probes import Design
 from worldprobe.probes import network
-from worldprobe.probes.results import Design
 
 
 class Probe:

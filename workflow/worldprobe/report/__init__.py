@@ -1,1 +1,1 @@
-"""Tables, figures and the page."""
+"""Figures, the formats of tables, and the page."""

@@ -13,10 +13,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from worldprobe.data.arms import IDENTITY
+from worldprobe.formats.arms import IDENTITY
+from worldprobe.formats.study import read_tables
+from worldprobe.formats.tables import write_csv
 from worldprobe.report import plots
-from worldprobe.report.formats import arm_titles, latest, write_csv
-from worldprobe.report.output import read_tables
+from worldprobe.report.formats import arm_titles, latest
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,

@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from worldprobe.config import Table
-from worldprobe.data.arms import IDENTITY
-from worldprobe.report.formats import arm_titles, latest, read_csv
+from worldprobe.formats.arms import IDENTITY
+from worldprobe.formats.tables import read_csv
+from worldprobe.report.formats import arm_titles, latest
 
 PUBLISHED = Path(__file__).parent / "published"
 CREDIT = "In parentheses: the values of Li, Cao and Cheung (NeurIPS 2024)."

@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from worldprobe.data.arms import Arm
-from worldprobe.data.episodes import EPISODES
-from worldprobe.data.files import digest
-from worldprobe.data.subject import weights_folder
+from worldprobe.formats.arms import Arm
+from worldprobe.formats.episodes import EPISODES
+from worldprobe.formats.subject import weights_folder
+from worldprobe.io.digests import digest
 
 
 def _folder_name(name: str) -> str:

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from worldprobe.analysis.measures import RATES
 from worldprobe.report.formats import arm_titles
-from worldprobe.report.measures import RATES
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 COLORS = {"raw": "#CC79A7", "world": "#E69F00", "q": "#56B4E9", "pi": "#009E73"}

@@ -6,16 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
+from worldprobe.analysis.evaluation import Evaluation, choose_embeddings
+from worldprobe.analysis.measures import Measures, Row
 from worldprobe.config import Report
-from worldprobe.data.arms import IDENTITY, Arm
-from worldprobe.data.episodes import EPISODES
-from worldprobe.data.models import read_record
+from worldprobe.formats.arms import IDENTITY, Arm
+from worldprobe.formats.episodes import EPISODES
+from worldprobe.formats.models import read_record
+from worldprobe.formats.study import remove_study, write_study
+from worldprobe.formats.tables import write_csv
 from worldprobe.report import layouts
-from worldprobe.report.evaluation import Evaluation, choose_embeddings
-from worldprobe.report.formats import latex, markdown, write_csv
+from worldprobe.report.formats import latex, markdown
 from worldprobe.report.links import link_all
-from worldprobe.report.measures import Measures, Row
-from worldprobe.report.output import remove_study, write_study
 from worldprobe.report.verdicts import headline
 
 _PROBE = [

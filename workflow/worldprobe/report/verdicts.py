@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
+from worldprobe.analysis.measures import CONTRAST
 from worldprobe.report.formats import arm_titles, latest, with_interval
-from worldprobe.report.measures import CONTRAST
 
 MOST, SOME = 50, 10
 

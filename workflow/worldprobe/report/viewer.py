@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from worldprobe.data.arms import Arm
-from worldprobe.data.catalogue import load_world
-from worldprobe.data.episodes import EPISODES, read_episodes
-from worldprobe.data.labels import LABELS
-from worldprobe.probes.results import reported_designs
+from worldprobe.formats.arms import Arm
+from worldprobe.formats.episodes import EPISODES, read_episodes
+from worldprobe.formats.labels import LABELS
+from worldprobe.formats.probes import reported_designs
+from worldprobe.worlds.catalogue import load_world
 from worldprobe.worlds.play import walk
 
 
@@ -42,12 +42,12 @@ def episodes_of(arm: Arm, recovery: pd.DataFrame, count: int) -> list[dict[str, 
     """The first test episodes, unselected. `recovery` holds the arm's rows."""
     world, run = load_world(arm.world), arm.runs[0]
     episodes = read_episodes(arm.episodes["test"])[:count]
-    predictions = _predictions(arm, recovery, [episode["episode"] for episode in episodes])
+    predictions = _predictions(arm, recovery, [episode.episode for episode in episodes])
     labels = pd.read_parquet(run.labels / LABELS, columns=["episode", "step", "action", "history"])
     plans = pd.read_parquet(run.plans / EPISODES).set_index("episode")
     shown = []
     for episode in episodes:
-        name, start = episode["episode"], world.start(json.loads(episode["problem"]))
+        name, start = episode.episode, world.start(json.loads(episode.problem))
         steps = [
             {
                 "action": state["action"],
@@ -62,12 +62,12 @@ def episodes_of(arm: Arm, recovery: pd.DataFrame, count: int) -> list[dict[str, 
             verdict = next(
                 (v for v in ("optimal", "success", "legal") if plans.at[name, v]), "illegal"
             )
-        prompt = f"{episode['instruction']}\n\n{episode['prompt']}".strip()
+        prompt = f"{episode.instruction}\n\n{episode.prompt}".strip()
         shown.append(
             {
                 "name": name,
                 "prompt": prompt,
-                "gold": episode["answer"],
+                "gold": episode.answer,
                 "answer": answer,
                 "verdict": verdict,
                 "steps": steps,

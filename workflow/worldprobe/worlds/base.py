@@ -149,6 +149,13 @@ class World(ABC, Generic[S]):
         """Equal for states that differ in their names alone."""
         return repr(state)
 
+    def edits(self, problem: Problem) -> Iterable[tuple[str, Problem]]:
+        """Counterfactuals: a predicate's name, and the problem with that one fact changed.
+
+        Offer only primitive facts, which the prompt states, and change as little text as you can.
+        """
+        return ()
+
     def details(self, state: S) -> Mapping[str, Any]:
         """Further values for `explain` to show. They are not probed."""
         return {}

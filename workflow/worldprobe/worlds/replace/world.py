@@ -7,7 +7,15 @@ from random import Random
 from typing import Any
 
 from worldprobe.worlds.base import Problem, World
-from worldprobe.worlds.replace import parser, planner, predicates, problems, sampling, wording
+from worldprobe.worlds.replace import (
+    edits,
+    parser,
+    planner,
+    predicates,
+    problems,
+    sampling,
+    wording,
+)
 from worldprobe.worlds.replace.state import COLORS, COMPASS, HAND, LINE, Grid, State, solved, step
 
 
@@ -78,6 +86,9 @@ class Replace(World[State]):
         paint = map(state.needs_paint, range(len(state.objects)))
         objects = sorted(zip(state.places, state.goal, paint, strict=True))
         return repr((state.grid[:2], state.agent, objects))
+
+    def edits(self, problem: Problem) -> Iterable[tuple[str, Problem]]:
+        return edits.edits(problem)
 
     def details(self, state: State) -> dict[str, Any]:
         return predicates.intermediates(state)

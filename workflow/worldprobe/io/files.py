@@ -1,6 +1,5 @@
-"""Reading text as people save it, writing whole files or none, and hashing."""
+"""Reading text as people save it, and writing whole files or none."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -44,12 +43,3 @@ def atomically(path: Path) -> Iterator[Path]:
 def write_json(path: Path, value: object) -> None:
     with atomically(path) as partial:
         partial.write_text(json.dumps(value, indent=1, default=str) + "\n")
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

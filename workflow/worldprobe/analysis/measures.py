@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from worldprobe.analysis.evaluation import Evaluation, Filter, columns, spread
+from worldprobe.analysis.scores import Draws, mean, recovery_rate
 from worldprobe.config import Breakdown
-from worldprobe.data.arms import IDENTITY, Run
-from worldprobe.data.episodes import EPISODES
-from worldprobe.data.subject import LOSS
-from worldprobe.probes.results import Design
-from worldprobe.probes.scores import Draws, mean, recovery_rate
-from worldprobe.report.evaluation import Evaluation, Filter, columns, spread
+from worldprobe.formats.arms import IDENTITY, Run
+from worldprobe.formats.episodes import EPISODES
+from worldprobe.formats.probes import Design
+from worldprobe.formats.subject import LOSS
 from worldprobe.worlds.base import ABSTRACTIONS
 
 Row = dict[str, Any]

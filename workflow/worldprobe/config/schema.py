@@ -4,105 +4,36 @@ Store keys hash only the values that differ from their default, so that adding a
 nothing. A released default must therefore never change.
 """
 
-import os
-import re
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
     NonNegativeFloat,
-    PositiveFloat,
     model_validator,
 )
 
-from worldprobe.errors import Record
+from worldprobe.config.interventions import Interventions
+from worldprobe.config.values import (
+    Adaptation,
+    Alias,
+    Breakdown,
+    Count,
+    Layers,
+    Location,
+    Natural,
+    Range,
+    Rate,
+    Section,
+    Set,
+    Share,
+    Site,
+    Some,
+    Split,
+)
 
-Split = Literal["train", "probe", "validation", "test"]
-Adaptation = Literal["icl", "sft", "none", "scratch", "untrained"]
-Embedding = Literal["word", "contextual"]
-Breakdown = Literal["variant", "step", "solved", "seen", "changed"]
-SPLITS: tuple[Split, ...] = ("train", "probe", "validation", "test")
-PROBED_SPLITS = SPLITS[1:]
 TABLES = ("planning", "probes", "recovery", "abstractions", "differences")
 FURTHER_TABLES = ("loss", "overlap", "breakdowns")
-T = TypeVar("T")
-
-
-def _as_list(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("must be a number; YAML reads yes, no, on and off as true and false")
-    return value
-
-
-def _as_pair(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value, value]
-
-
-def _ascending(pair: tuple[int, int]) -> tuple[int, int]:
-    if pair[0] > pair[1]:
-        raise ValueError(f"must be [lowest, highest], not {list(pair)}")
-    return pair
-
-
-def _alias(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name):
-        example = re.sub(r"[^A-Za-z0-9_.]+", "-", name).strip("-_.")[:80] or "my-name"
-        raise ValueError(
-            f"{name!r} names folders, so it may have up to 80 letters, digits, '_', '.' and '-'; "
-            f"did you mean {example!r}?"
-        )
-    return name
-
-
-def _path(path: str) -> str:
-    if not path or re.search(r"[{}\n]", path):
-        raise ValueError("must be a path without braces, which Snakemake reads as wildcards")
-    return os.path.normpath(Path(path).expanduser())
-
-
-def _layers(value: Any) -> object:
-    def layer(item: Any) -> int | float:
-        text = str(item).strip()
-        if re.fullmatch(r"[+-]?\d+", text):
-            return int(text)
-        if re.fullmatch(r"0?\.\d+|1\.0*|0\.", text):
-            return float(text)
-        raise ValueError(f"{item!r} is not an index, a fraction from 0.0 to 1.0, or `all`")
-
-    items = value if isinstance(value, list | tuple) else [value]
-    if list(items) == ["all"]:
-        return "all"
-    if not items:
-        raise ValueError("needs at least one layer")
-    # By repr, because the index 1 and the fraction 1.0 are equal numbers but different layers.
-    return tuple(found for _, found in sorted({repr(x): x for x in map(layer, items)}.items()))
-
-
-Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
-Natural = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, lt=2**31)]
-Share = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, le=1)]
-Rate = Annotated[PositiveFloat, BeforeValidator(_not_boolean)]
-Range = Annotated[tuple[T, T], BeforeValidator(_as_pair), AfterValidator(_ascending)]
-Set = Annotated[
-    tuple[T, ...], BeforeValidator(_as_list), AfterValidator(lambda v: tuple(sorted(set(v))))
-]
-Some = Annotated[Set[T], Field(min_length=1)]
-Alias = Annotated[str, AfterValidator(_alias)]
-Location = Annotated[str, AfterValidator(_path)]
-Layers = Annotated[tuple[int | float, ...] | Literal["all"], BeforeValidator(_layers)]
-
-
-class Section(Record, frozen=True):
-    model_config = ConfigDict(use_attribute_docstrings=True, coerce_numbers_to_str=True)
 
 
 class Sampling(Section, frozen=True):
@@ -126,7 +57,11 @@ class Sampling(Section, frozen=True):
 
 class Dataset(Sampling, frozen=True):
     world: Location = "gripper"
-    """`gripper`, `cook`, `colorgripper`, or the path of a Python file with your own."""
+    """`gripper`, `cook`, `colorgripper`, or the path of a PDDL domain or of a Python file."""
+    templates: Location | None = None
+    """For a PDDL domain: a YAML file with its wording, as PlanBench's are."""
+    problems: Set[Location] = ()
+    """For a PDDL domain: files, folders or patterns of problems, from which more are sampled."""
     train: Count = 3000
     """Episodes for fine-tuning and demonstrations."""
     probe: Count = 1000
@@ -249,6 +184,8 @@ class Plan(Section, frozen=True):
 class Activations(Section, frozen=True):
     layers: Layers = (-6,)
     """Indices into `hidden_states` (0 is the embeddings), fractions of the depth, or `all`."""
+    sites: Some[Site] = ("state",)
+    """Besides `state`, also dump and probe at `verb`, `action` or `mention`."""
     states: Literal["all", "one"] = "all"
     """Probe the state before every action, or one random step of each episode."""
     along: Literal["gold", "own"] = "gold"
@@ -307,6 +244,8 @@ class Stages(Section, frozen=True):
     """The dumps."""
     probe: Probe = Probe()
     """The probes."""
+    interventions: Interventions = Interventions()
+    """The causal tests."""
 
 
 class Experiment(Stages, frozen=True):

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
-from worldprobe.config import Adaptation, Split
-from worldprobe.data.subject import Subject
+from worldprobe.config import Adaptation, Interventions, Split
+from worldprobe.formats.subject import Subject
+from worldprobe.worlds.catalogue import WorldRef
 
 
 class Run(BaseModel, frozen=True):
@@ -17,6 +18,10 @@ class Run(BaseModel, frozen=True):
     labels: Path
     activations: list[Path]
     probes: Path
+    site_probes: Path | None = None
+    """What `probe_sites` wrote, if `activations.sites` asks for more than `state`."""
+    trials: list[Path] = []
+    """The shards of `intervene`."""
 
 
 class Arm(BaseModel, frozen=True):
@@ -30,7 +35,7 @@ class Arm(BaseModel, frozen=True):
     step: int | None
     in_series: bool
     plan_split: Split
-    world: str
+    world: WorldRef
     wording: dict[str, str | None]
     """The dataset's settings that turn a problem into a prompt."""
     after_verb: bool
@@ -39,6 +44,9 @@ class Arm(BaseModel, frozen=True):
     train: Path
     """The training split of `train_on`."""
     runs: list[Run]
+    sweeps_layers: bool = False
+    """Whether `activations.layers` lists more than one."""
+    interventions: Interventions | None = None
 
 
 ARMS = TypeAdapter(list[Arm])

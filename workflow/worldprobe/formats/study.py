@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from worldprobe.data.arms import ARMS, Arm
-from worldprobe.data.files import write_json
 from worldprobe.errors import InputError
-from worldprobe.pipeline.store import FORMAT, check_format
-from worldprobe.report.formats import read_csv
+from worldprobe.formats.arms import ARMS, Arm
+from worldprobe.formats.manifest import FORMAT, check_format
+from worldprobe.formats.tables import read_csv
+from worldprobe.io.files import write_json
 
 STUDY = "study.json"
 

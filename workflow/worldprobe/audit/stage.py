@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from worldprobe.data.catalogue import load_world
-from worldprobe.data.enumeration import Instance, Violation
-from worldprobe.data.files import write_json
+from worldprobe.audit.enumeration import Instance, Violation
 from worldprobe.errors import InputError
+from worldprobe.formats.audit import AUDIT
+from worldprobe.io.files import write_json
 from worldprobe.worlds import World
 from worldprobe.worlds.base import ABSTRACTIONS
+from worldprobe.worlds.catalogue import WorldRef, load_world
 
-AUDIT = "audit.json"
 DEFINITIONS = {
     "world": "merged states have the same rewards, and the same next abstract states",
     "q": "merged states have the same Q* for every action",
@@ -137,7 +137,7 @@ def in_words(result: dict[str, Any]) -> str:
     return "\n".join(lines + [f"\nWarning: {warning}." for warning in result["warnings"]])
 
 
-def audit(out: Path, world: str) -> None:
+def audit(out: Path, world: WorldRef) -> None:
     try:
         result = audit_world(load_world(world))
         write_json(out / AUDIT, result | {"text": in_words(result)})

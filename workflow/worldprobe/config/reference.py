@@ -11,7 +11,7 @@ from worldprobe.config import Config, Experiment, Stages
 
 _HEAD = """# Config reference
 
-<!-- Written by `python -m worldprobe.reference > docs/config.md`. -->
+<!-- Written by `python -m worldprobe.config.reference > docs/config.md`. -->
 
 An unknown key is an error. Where a key takes a list or a range, one value will do. Paths are relative
 to the study folder. A `--configfile` is merged into `config.yaml`: mappings key by key, while lists

@@ -7,12 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from worldprobe.analysis.scores import (
+    Draws,
+    Resamples,
+    Scores,
+    interval,
+    mean,
+    recovery_rate,
+    score,
+)
 from worldprobe.config import Split
-from worldprobe.data.arms import Arm, Run
-from worldprobe.data.episodes import EPISODES
-from worldprobe.data.labels import read_declarations
-from worldprobe.probes.results import Design, read_designs
-from worldprobe.probes.scores import Draws, Resamples, Scores, interval, mean, recovery_rate, score
+from worldprobe.formats.arms import Arm, Run
+from worldprobe.formats.episodes import EPISODES
+from worldprobe.formats.labels import read_declarations
+from worldprobe.formats.probes import Design, read_designs
 
 CEILING = 0.9
 """A baseline from here up leaves too little room to measure net recovery in."""

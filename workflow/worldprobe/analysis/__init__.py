@@ -1,0 +1,1 @@
+"""Selection, intervals, comparisons and verdicts: tables in, tables out."""

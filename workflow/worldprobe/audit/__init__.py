@@ -1,0 +1,1 @@
+"""Checking a world's abstractions against their definitions."""

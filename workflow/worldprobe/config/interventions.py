@@ -1,0 +1,24 @@
+"""The settings of the causal tests."""
+
+from typing import Literal
+
+from worldprobe.config.values import Adaptation, Count, Layers, Section, Set, Site, Some
+
+Method = Literal["patch", "swap", "erase"]
+
+
+class Interventions(Section, frozen=True):
+    facts: Set[str] = ()
+    """The predicates to test, among those that the world can edit. With none, nothing is tested."""
+    methods: Some[Method] = ("patch",)
+    """Of `patch`, `swap` and `erase`. Each runs with its controls."""
+    sites: Some[Site] = ("action", "mention", "state")
+    """Where to intervene: `state`, `verb`, `action` or `mention`."""
+    layers: Layers = (0.15, 0.4, 0.6, 0.85)
+    """As in `activations.layers`."""
+    pairs: Count = 100
+    """Counterfactual pairs for each fact."""
+    adaptations: Set[Adaptation] = ()
+    """Only these of an experiment's adaptations (all if unset)."""
+    shards: Count = 1
+    """Jobs to share the pairs among."""

@@ -1,0 +1,3 @@
+"""What the audit found, as text for the report beside its details."""
+
+AUDIT = "audit.json"

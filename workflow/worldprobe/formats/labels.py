@@ -1,0 +1,39 @@
+"""The labels of every probed state, and the declarations of their predicates."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, TypeAdapter
+
+from worldprobe.config import Embedding
+
+LABELS = "labels.parquet"
+PREDICATES = "predicates.json"
+
+
+class Declaration(BaseModel, frozen=True, from_attributes=True):
+    """What later stages know of a predicate."""
+
+    name: str
+    kind: Literal["class", "choice", "set"]
+    levels: tuple[str, ...]
+    candidates: str | None
+    position: Literal["state", "verb"]
+    embedding: Embedding
+    optional: bool
+
+
+_DECLARATIONS = TypeAdapter(list[Declaration])
+
+
+def read_declarations(folder: Path) -> list[Declaration]:
+    return _DECLARATIONS.validate_json((folder / PREDICATES).read_bytes())
+
+
+def write_declarations(folder: Path, declarations: list[Declaration]) -> None:
+    (folder / PREDICATES).write_bytes(_DECLARATIONS.dump_json(declarations, indent=1))
+
+
+def column(predicate: str) -> str:
+    """The column with a predicate's label: a JSON list of slots, null where it does not apply."""
+    return f"label:{predicate}"

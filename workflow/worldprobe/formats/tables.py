@@ -1,0 +1,36 @@
+"""Tables as CSV, in which users' text stays text."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from worldprobe.io.files import atomically
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_TEXT = ["experiment", "dataset", "train_on", "model", "predicate", "group", "versus"]
+
+
+def _each_text(table: pd.DataFrame, change: Any) -> pd.DataFrame:
+    texts = table.select_dtypes(exclude=["number", "bool"]).columns
+    return table.assign(
+        **{c: table[c].map(lambda v: change(v) if isinstance(v, str) else v) for c in texts}
+    )
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = _each_text(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+    with atomically(path) as partial:
+        safe.round({c: 6 if c == "loss" else 3 for c in safe}).to_csv(partial, index=False)
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    types: dict[Any, Any] = dict.fromkeys(_TEXT, str) | dict.fromkeys(
+        ["step", "layer", "width", "depth"], "Int64"
+    )
+    table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
+    return _each_text(
+        table, lambda text: text[1:] if text[:1] == "'" and _FORMULA.match(text) else text
+    )

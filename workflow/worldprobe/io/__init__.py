@@ -1,0 +1,1 @@
+"""Whole files or none, digests, locks and progress."""
