@@ -28,6 +28,7 @@ def explanation(world: World[Any], problem: Problem, answer: str | None) -> dict
         verdict = play.judge(world, state, actions)
         found |= {
             "actions": actions,
+            "readable": verdict.readable,
             "legal": verdict.legal,
             "success": verdict.success,
             "optimal": verdict.optimal,

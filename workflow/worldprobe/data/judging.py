@@ -26,7 +26,7 @@ def judge(out: Path, world: WorldRef, episodes: Path, answers: list[Path]) -> st
             "starts": [s.start for s in probed],
             "verb_ends": [s.verb_end for s in probed],
         }
-        verdict = play.judge(rules, state, actions)._asdict()
-        columns: dict[str, Any] = vars(episode) | own._asdict() | followed | verdict
-        judged.append(Judged(**columns, actions=actions, readable=bool(actions)))
+        verdict = play.judge(rules, state, actions)
+        columns: dict[str, Any] = vars(episode) | own._asdict() | followed | verdict._asdict()
+        judged.append(Judged(**columns, actions=actions, failure=verdict.failure(own.cut_off)))
     return write_episodes(out, judged)

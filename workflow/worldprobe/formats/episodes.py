@@ -67,6 +67,8 @@ class Judged(Episode):
     optimal: bool
     legal_actions: int
     readable: bool
+    failure: str
+    """Empty for a success, else "unreadable", "cut off", "illegal action" or "goal not reached"."""
 
 
 class Answer(NamedTuple):

@@ -25,6 +25,20 @@ class Verdict(NamedTuple):
     optimal: bool
     legal_actions: int
     """How many actions come before the first illegal one."""
+    readable: bool
+
+    def failure(self, cut_off: bool) -> str:
+        """Why the answer failed, or "" if it did not.
+
+        An illegal action comes before the cut, since no further text could have mended it.
+        """
+        if self.success:
+            return ""
+        if self.readable and not self.legal:
+            return "illegal action"
+        if cut_off:
+            return "cut off"
+        return "goal not reached" if self.readable else "unreadable"
 
 
 def walk(world: World[S], state: S, actions: Iterable[str]) -> list[S]:
@@ -68,7 +82,8 @@ def parse(world: World[S], state: S, problem: Problem, answer: str) -> list[Said
 
 def judge(world: World[S], state: S, actions: list[str]) -> Verdict:
     states = walk(world, state, actions)
-    legal = 0 < len(actions) == len(states) - 1
+    readable = bool(actions) or world.solved(state)
+    legal = readable and len(actions) == len(states) - 1
     success = legal and world.solved(states[-1])
     optimal = success and len(actions) == len(world.plan(state))
-    return Verdict(legal, success, optimal, len(states) - 1)
+    return Verdict(legal, success, optimal, len(states) - 1, readable)
