@@ -1,17 +1,145 @@
-"""The device and the precision that torch computes in."""
+"""The device, the precision and the kernels that torch computes with, and running out of memory."""
+
+import gc
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
 
 import torch
+
+from worldprobe.errors import InputError
+from worldprobe.io.files import atomically
+
+T = TypeVar("T")
+RESUME = "resume.precision"
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+SMALLER_MODEL = "give the model more `gpus`, `precision: bf16` or `quantization: 4bit`"
+# cuBLAS, the driver and the processor's allocator each raise a plain RuntimeError.
+_NO_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory")
+
+
+@dataclass(frozen=True)
+class Session:
+    """What a stage has computed with. Read it once the stage has ended."""
+
+    folder: Path
+    _precisions: set[str] = field(default_factory=set)
+
+    @property
+    def device(self) -> str:
+        return device_name()
+
+    @property
+    def precision(self) -> str | None:
+        """It is None if the stage computed nothing."""
+        return ", ".join(sorted(self._precisions)) or None
+
+
+_session: ContextVar[Session | None] = ContextVar("session", default=None)
+
+
+@contextmanager
+def session(folder: Path) -> Iterator[Session]:
+    """Records what the stage inside it uses. A job that resumes in `folder` keeps its precision."""
+    current = Session(folder)
+    token = _session.set(current)
+    try:
+        with on_no_memory("lower this stage's `batch_size`, or ask for a device with more memory"):
+            yield current
+    finally:
+        _session.reset(token)
 
 
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def compute_dtype(precision: str = "auto") -> torch.dtype:
+def _used_cards() -> list[int]:
+    return [i for i in range(torch.cuda.device_count()) if torch.cuda.max_memory_allocated(i)]
+
+
+def device_name() -> str:
+    """The cards that this process has put tensors on, or else `cpu`."""
+    cards = Counter(map(torch.cuda.get_device_name, _used_cards()))
+    return ", ".join(name if n == 1 else f"{n} x {name}" for name, n in cards.items()) or "cpu"
+
+
+def _native_precision() -> str:
     """Without hardware for it, bf16 is many times slower than fp32."""
     if torch.cuda.is_available():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    half = precision == "bf16" or (precision == "auto" and native)
-    return torch.bfloat16 if half else torch.float32
+    return "bf16" if native else "fp32"
+
+
+def compute_dtype(precision: str = "auto") -> torch.dtype:
+    """The type that a `precision` setting stands for, which the session notes as used."""
+    current = _session.get()
+    if current is None:
+        return DTYPES[_native_precision() if precision == "auto" else precision]
+    if precision == "auto":
+        kept = current.folder / RESUME
+        if not kept.exists():
+            with atomically(kept) as partial:
+                partial.write_text(_native_precision())
+        precision = kept.read_text()
+    current._precisions.add(precision)
+    return DTYPES[precision]
+
+
+@cache
+def forbid_hub_kernels() -> None:
+    """Keeps transformers and bitsandbytes from fetching code, or taking it from a kernel cache."""
+    os.environ["USE_HUB_KERNELS"] = "NO"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and bool(_NO_MEMORY.search(str(error)))
+    )
+
+
+@contextmanager
+def on_no_memory(remedy: str) -> Iterator[None]:
+    """Turns running out of memory into an `InputError` that gives the remedy."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(f"{device_name()} ran out of memory; {remedy}") from None
+
+
+@dataclass
+class Pieces:
+    """How many rows are computed together. The number halves for good whenever memory runs out."""
+
+    size: int
+    remedy: str
+    """What the user is told if the pieces may not shrink, such as "lower `plan.batch_size`"."""
+    may_shrink: bool = True
+    """It is False where a row's result depends on the other rows, as it does under 8-bit."""
+
+    def run(self, work: Callable[[int], T]) -> T:
+        """The result of `work(size)`, which must be safe to start again after it has failed."""
+        while self.may_shrink and self.size > 1:
+            try:
+                return work(self.size)
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            # Only here, past the handler, has the traceback let go of the failed pass's tensors.
+            gc.collect()
+            torch.cuda.empty_cache()
+            self.size = (self.size + 1) // 2
+            print(f"memory ran out; going on in pieces of {self.size}")
+        with on_no_memory(self.remedy if self.size > 1 else SMALLER_MODEL):
+            return work(self.size)

@@ -37,6 +37,11 @@ def has_plain_cache(model: LanguageModel) -> bool:
     return all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)
 
 
+def has_independent_rows(model: LanguageModel) -> bool:
+    """Under 8-bit, the outliers of a whole batch decide which of its features are rounded."""
+    return not getattr(model, "is_loaded_in_8bit", False)
+
+
 def shared_length(model: LanguageModel, sequences: Sequence[Ids]) -> int:
     """How many leading tokens can be computed once. Each sequence keeps one of its own."""
     if len(sequences) < 2 or not has_plain_cache(model):

@@ -3,13 +3,10 @@
 from heapq import nlargest
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from worldprobe.config import Finetune, Layers
 from worldprobe.errors import InputError
+from worldprobe.formats.cases import Case, naming
 from worldprobe.formats.episodes import read_episodes
 from worldprobe.formats.models import read_record, resolve_layers
-from worldprobe.formats.subject import Subject
 from worldprobe.lm.hub import ensure
 from worldprobe.lm.prompts import load_prompter
 from worldprobe.lm.schedule import count_steps
@@ -18,22 +15,10 @@ LONGEST = 1000
 """How many of a split's longest episodes are tokenised. The model stages check all of theirs."""
 
 
-class Case(BaseModel, frozen=True):
-    title: str
-    subject: Subject
-    layers: Layers
-    max_new_tokens: int
-    probed: list[Path]
-    train: Path
-    training: Finetune | None
-
-
 def check(out: Path, cases: list[Case]) -> None:
     for case in cases:
-        try:
+        with naming(case):
             _check(case)
-        except InputError as error:
-            raise InputError(f"{case.title}: {error}") from None
 
 
 def _check(case: Case) -> None:
@@ -42,9 +27,9 @@ def _check(case: Case) -> None:
     ensure(record.tokenizer, weights=False)
     if record.adapter:
         ensure(record.adapter)
-    resolve_layers(case.layers, record.blocks)
+    resolve_layers(case.activations.layers, record.blocks)
     probed = [episode for folder in case.probed for episode in read_episodes(folder)]
-    uses = [(probed, case.max_new_tokens)]
+    uses = [(probed, case.plan.max_new_tokens)]
     if case.training:
         train = read_episodes(case.train)
         uses.append((train, 0))

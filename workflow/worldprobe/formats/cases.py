@@ -1,0 +1,34 @@
+"""A case is one use of a model in a study, as `check` and `rehearse` are told of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from worldprobe.config import Activations, Finetune, Plan
+from worldprobe.errors import InputError
+from worldprobe.formats.subject import Subject
+
+
+class Case(BaseModel, frozen=True):
+    title: str
+    subject: Subject
+    """The model before any training."""
+    probed: list[Path]
+    """The folders of the episodes that are decoded or dumped."""
+    train: Path
+    training: Finetune | None
+    from_scratch: bool
+    """Whether training changes all the weights, in place of an adapter."""
+    plan: Plan
+    activations: Activations
+
+
+@contextmanager
+def naming(case: Case) -> Iterator[None]:
+    """Leads the message of a refusal with the case's title."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{case.title}: {error}") from None
