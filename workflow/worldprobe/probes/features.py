@@ -3,42 +3,23 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
 from worldprobe.errors import InputError
-from worldprobe.formats.dumps import Dump, Floats
+from worldprobe.formats.dumps import WORDS, Dump, layer_file
 from worldprobe.formats.labels import Declaration
 from worldprobe.probes.targets import Targets
+from worldprobe.probes.vectors import Ints, Sharded, Vectors
+from worldprobe.worlds.relations import members
 
-Ints = npt.NDArray[np.int64]
+__all__ = ["Features", "Ints", "Vectors"]
+
 MAX_HISTORY_FEATURES = 512
-
-
-@dataclass(frozen=True)
-class Vectors:
-    """Rows of a table, which may be on disk. A batch reads only its own."""
-
-    table: Floats
-    rows: Ints
-    """(states,) for h, or (states, options) for e, with -1 where there is no candidate."""
-
-    def moments(self, train: npt.NDArray[np.bool_]) -> tuple[Floats, Floats]:
-        """The mean and standard deviation over the training states."""
-        rows = self.rows[train].ravel()
-        rows = rows[rows >= 0]
-        sums = np.zeros((2, self.table.shape[1]))
-        for start in range(0, len(rows), 4096):
-            block = self.table[rows[start : start + 4096]].astype(np.float64)
-            sums += block.sum(0), np.square(block).sum(0)
-        mean, square = sums / len(rows)
-        deviation = np.sqrt(np.maximum(square - mean**2, 0))
-        constant = deviation <= 1e-6 * np.maximum(np.abs(mean), 1)
-        return mean.astype(np.float32), np.where(constant, 1, deviation).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -62,67 +43,95 @@ def role_of(predicate: Declaration, states: pd.DataFrame) -> str:
     return predicate.position if predicate.position in states else "state"
 
 
+def layer_table(dump: Dump, layer: int) -> Sharded:
+    """One layer of a dump, whose shards stay on disk."""
+    return Sharded([layer_file(shard, layer) for shard in dump.shards])
+
+
+def _rows(targets: Targets, row_of: Callable[[int, str], int]) -> Ints:
+    """The rows of `Vectors` for the candidates, given the row of an entity in a state."""
+    parts = {name: members(name) for name in {name for own in targets.options for name in own}}
+    sizes = set(map(len, parts.values()))
+    rows = np.full((len(targets.states), targets.truth.shape[2], max(1, *sizes)), -1)
+    for i, names in enumerate(targets.options):
+        for k, name in enumerate(names):
+            rows[i, k, : len(parts[name])] = [row_of(i, entity) for entity in parts[name]]
+    return rows[..., 0] if sizes == {1} else rows
+
+
 def candidate_rows(targets: Targets, dump: Dump) -> Ints:
-    """(states, options): each candidate's row of the dump."""
+    """Each candidate's row of the dump, or for a relation the rows of its members."""
     entities = dump.index[dump.index["role"] == "entity"]
     row_of = dict(
         zip(zip(entities["episode"], entities["name"], strict=True), entities.index, strict=True)
     )
-    rows = np.full((len(targets.states), targets.truth.shape[2]), -1)
-    for i, (episode, names) in enumerate(
-        zip(targets.states["episode"], targets.options, strict=True)
-    ):
-        try:
-            rows[i, : len(names)] = [row_of[episode, name] for name in names]
-        except KeyError as error:
-            raise InputError(f"the prompt has no Mention of the candidate {error}") from None
-    return rows
+    episodes = list(targets.states["episode"])
+    try:
+        return _rows(targets, lambda state, name: row_of[episodes[state], name])
+    except KeyError as error:
+        raise InputError(f"the prompt has no Mention of the candidate {error}") from None
 
 
 def word_vectors(dump: Dump, candidates: Ints) -> Vectors:
-    return Vectors(
-        dump.words(), np.where(candidates < 0, -1, dump.index["word"].to_numpy()[candidates])
-    )
+    words = Sharded([shard / WORDS for shard in dump.shards])
+    return Vectors(words, np.where(candidates < 0, -1, dump.index["word"].to_numpy()[candidates]))
+
+
+@lru_cache(maxsize=1024)
+def _names(entities: str) -> tuple[str, ...]:
+    candidates = (name for kind in json.loads(entities).values() for name in kind)
+    return tuple(dict.fromkeys(name for candidate in candidates for name in members(candidate)))
 
 
 @lru_cache(maxsize=100_000)
-def _template(action: str, names: tuple[str, ...]) -> tuple[str, frozenset[str]]:
-    """An action with its entities blanked, and those entities."""
+def _template(action: str, names: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+    """An action with its entities blanked, and those entities in order."""
     present = sorted((name for name in names if name in action), key=len, reverse=True)
     if not present:
-        return action, frozenset()
+        return action, ()
     pattern = rf"(?<!\w)(?:{'|'.join(map(re.escape, present))})(?!\w)"
-    return re.sub(pattern, "_", action), frozenset(re.findall(pattern, action))
+    return re.sub(pattern, "_", action), tuple(re.findall(pattern, action))
+
+
+def _events(history: list[str], names: tuple[str, ...]) -> list[tuple[str, str | None]]:
+    """The keys to count, each with the entity that it tells of. Each place has keys of its own."""
+    events = []
+    for age, past in enumerate(reversed(history)):
+        template, named = _template(past, names)
+        for place, name in enumerate(named or [None]):
+            key = f"{template} #{place}" if place else template
+            events += [(key, name), (f"{age} {key}", name)]
+    return events
 
 
 def history_features(targets: Targets, with_verb: bool) -> Features:
     """The actions so far, and no model: how often each kind occurred, and how long ago.
 
-    A candidate's vector holds the same for the actions that name it. `with_verb` adds the next
+    An entity's vector holds the same for the actions that name it. `with_verb` adds the next
     action's verb, for probes that are read after it.
     """
     bags: list[Counter[str]] = []
     h_rows = np.zeros(len(targets.states), np.int64)
-    e_rows = np.full((len(targets.states), targets.truth.shape[2]), -1)
+    e_rows: dict[tuple[int, str], int] = {}
     columns = (targets.states[name] for name in ("history", "entities", "action"))
     for i, (history, entities, action) in enumerate(zip(*columns, strict=True)):
-        names = tuple(name for kind in json.loads(entities).values() for name in kind)
-        events = [_template(past, names) for past in reversed(json.loads(history))]
-        keyed = [
-            ((template, f"{age} {template}"), named) for age, (template, named) in enumerate(events)
-        ]
+        past, names = json.loads(history), _names(entities)
+        events = _events(past, names)
         h_rows[i] = len(bags)
-        bags.append(Counter(key for keys, _ in keyed for key in keys))
-        bags[-1].update([f"length {len(events)}", *[f"next {action.split()[0]}"] * with_verb])
-        for k, name in enumerate(targets.options[i] if targets.kind != "class" else ()):
-            e_rows[i, k] = len(bags)
-            bags.append(Counter(key for keys, named in keyed if name in named for key in keys))
+        bags.append(Counter(key for key, _ in events))
+        bags[-1][f"length {len(past)}"] += 1
+        if with_verb:
+            bags[-1][f"next {action.split()[0]}"] += 1
+        for name in names if targets.kind != "class" else ():
+            e_rows[i, name] = len(bags)
+            bags.append(Counter(key for key, named in events if named == name))
     common = Counter(key for row in h_rows[targets.split("probe")] for key in bags[row])
     place = {key: j for j, (key, _) in enumerate(common.most_common(MAX_HISTORY_FEATURES))}
     table = np.zeros((len(bags), len(place)), np.float32)
     for row, bag in enumerate(bags):
         for key in bag.keys() & place.keys():
             table[row, place[key]] = bag[key]
-    return Features(
-        Vectors(table, h_rows), None if targets.kind == "class" else Vectors(table, e_rows)
-    )
+    h = Vectors(table, h_rows)
+    if targets.kind == "class":
+        return Features(h, None)
+    return Features(h, Vectors(table, _rows(targets, lambda state, name: e_rows[state, name])))

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from worldprobe.errors import InputError
 from worldprobe.formats.probes import Design
 from worldprobe.probes import network
+from worldprobe.probes.vectors import bind
 
 
 class Probe:
@@ -34,7 +35,10 @@ class Probe:
     def predict(
         self, h: npt.ArrayLike, candidates: Mapping[str, npt.ArrayLike] | None = None
     ) -> dict[int, Any]:
-        """The value of each slot, from one state's h_t and its candidates' embeddings by name."""
+        """The value of each slot, from one state's h_t and its candidates' embeddings by name.
+
+        For a relation, a candidate such as `red → blue` has the list of its members' embeddings.
+        """
         if (self.embedding == "none") == bool(candidates):
             raise InputError("a choice or a set needs `candidates`, and a class takes none")
         names = list(candidates or ())
@@ -43,7 +47,7 @@ class Probe:
             weights = {k: v for k, v in tensors.items() if not k.endswith(("_mean", "_sd"))}
             state = _scaled([h], tensors, "h")
             if candidates:
-                e = _scaled(list(candidates.values()), tensors, "e")
+                e = _scaled([_bound(own, h) for own in candidates.values()], tensors, "e")
                 logits = network.forward(weights, state, e, torch.zeros(len(e), dtype=torch.long))[
                     0
                 ].T
@@ -56,6 +60,14 @@ class Probe:
                     best = int(row.argmax())
                     values[slot] = names[best] if names else json.loads(about["classes"][best])
         return dict(sorted(values.items()))
+
+
+def _bound(embeddings: npt.ArrayLike, h: npt.ArrayLike) -> npt.ArrayLike:
+    """A candidate's one vector. That of an action without arguments is zero."""
+    values = np.asarray(embeddings, np.float32)
+    if not values.size:
+        return np.zeros_like(h)
+    return bind(values) if values.ndim == 2 else values
 
 
 def _scaled(

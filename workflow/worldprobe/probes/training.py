@@ -12,8 +12,9 @@ from torch import Tensor
 from worldprobe.config import Probe
 from worldprobe.devices import compute_dtype, device
 from worldprobe.probes import network
-from worldprobe.probes.features import Features, Ints, Vectors
+from worldprobe.probes.features import Features
 from worldprobe.probes.targets import Targets
+from worldprobe.probes.vectors import Ints, Vectors
 
 GROUP_PARAMETERS = 20_000_000
 """Networks are trained together, in one batched product, up to this many first-layer weights."""
@@ -66,7 +67,7 @@ class _Task:
         self.held_out = np.flatnonzero(~targets.split("probe"))
 
     def _read(self, name: str, vectors: Vectors, rows: Ints) -> Tensor:
-        values = torch.from_numpy(np.asarray(vectors.table[rows])).to(self.device)
+        values = torch.from_numpy(vectors.take(rows)).to(self.device)
         return (
             values.sub_(self.scales[f"{name}_mean"]).div_(self.scales[f"{name}_sd"]).to(self.dtype)
         )
