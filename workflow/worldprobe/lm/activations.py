@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from worldprobe.config import Activations
+from worldprobe.config import Activations, Dataset
 from worldprobe.errors import InputError
 from worldprobe.formats import dumps
 from worldprobe.formats.episodes import Episode, read_episodes, shard_of
@@ -127,7 +127,12 @@ class _Writer:
 
 
 def dump_activations(
-    out: Path, subject: Subject, episodes: list[Path], settings: Activations, shard: tuple[int, int]
+    out: Path,
+    subject: Subject,
+    episodes: list[Path],
+    settings: Activations,
+    shard: tuple[int, int],
+    dataset: Dataset | None = None,
 ) -> None:
     everything = [episode for folder in episodes for episode in read_episodes(folder)]
     own = shard_of(everything, shard)
