@@ -1,40 +1,30 @@
 """Scoring an arm's probes against their baselines. Validation chooses, and test is reported."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from worldprobe.analysis.scores import (
+from worldprobe.analysis.intervals import (
     Draws,
-    Resamples,
-    Scores,
-    interval,
+    columns,
     mean,
-    recovery_rate,
-    score,
+    rate_columns,
+    resamples_of,
+    spread,
 )
+from worldprobe.analysis.rows import Row
+from worldprobe.analysis.scores import Scores, recovery_draws, recovery_rate, score
 from worldprobe.config import Split
 from worldprobe.formats.arms import Arm, Run
-from worldprobe.formats.episodes import EPISODES
 from worldprobe.formats.labels import read_declarations
-from worldprobe.formats.probes import Design, read_designs
+from worldprobe.formats.probes import Design, Implication, read_designs
 
 CEILING = 0.9
 """A baseline from here up leaves too little room to measure net recovery in."""
 Filter = Callable[[pd.DataFrame, Run], "pd.Series[bool]"]
-
-
-def columns(name: str, draws: Draws, scale: float = 100) -> dict[str, float]:
-    low, high = interval(draws)
-    return {name: scale * draws[0], f"{name}_low": scale * low, f"{name}_high": scale * high}
-
-
-def spread(values: Any) -> float:
-    """The standard deviation over seeds, as a rate."""
-    return 100 * float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
+Predictor = Design | Implication
 
 
 @dataclass(frozen=True)
@@ -46,7 +36,7 @@ class Finding:
     baseline: Scores
     baseline_name: str
     near_ceiling: bool
-    """On validation, since it decides what enters the means."""
+    """This is judged on validation, since it decides what enters the means."""
 
     @property
     def floor(self) -> Draws:
@@ -54,59 +44,60 @@ class Finding:
 
     @property
     def net_recovery(self) -> Draws:
-        return recovery_rate(self.probe.score, self.floor)
+        return recovery_draws(self.probe.score, self.floor)
 
-    def row(self) -> dict[str, Any]:
+    def row(self) -> Row:
         return {
             **plain_row(self.probe),
             "baseline": 100 * self.baseline.score[0],
             "baseline_name": self.baseline_name,
             "baseline_recovery": 100 * recovery_rate(self.floor, self.probe.random)[0],
             "near_ceiling": self.near_ceiling,
-            **columns("net_recovery", self.net_recovery),
+            **rate_columns("net_recovery", self.net_recovery),
         }
 
 
-def plain_row(scores: Scores) -> dict[str, Any]:
+def plain_row(scores: Scores) -> Row:
     return {
         "seeds": len(scores.by_seed),
         "score": 100 * scores.score[0],
         "random": 100 * scores.random[0],
-        **columns("recovery", scores.recovery),
+        **rate_columns("recovery", scores.recovery),
         "sd": spread(recovery_rate(scores.by_seed, scores.random[0])),
         "per_candidate": 100 * scores.per_candidate[0],
     }
 
 
 class Evaluation:
+    """The scores of one arm's probes, each computed once."""
+
     def __init__(self, arm: Arm, resamples: int) -> None:
         self.arm = arm
         self.predicates = {p.name: p for p in read_declarations(arm.runs[0].probes)}
         first, *others = (read_designs(run.probes) for run in arm.runs)
         self.designs = [design for design in first if all(design in other for other in others)]
-        self.count = resamples
-        self._resamples: dict[tuple[Split, int], Resamples] = {}
-        self._scores: dict[tuple[Design, Split], Scores] = {}
+        self.resamples = {
+            "validation": resamples_of(arm.episodes["validation"], 0),
+            "test": resamples_of(arm.episodes["test"], resamples),
+        }
+        self._scores: dict[tuple[Predictor, Split], Scores] = {}
 
-    def resamples(self, split: Split, count: int) -> Resamples:
-        if (split, count) not in self._resamples:
-            episodes = pd.read_parquet(self.arm.episodes[split] / EPISODES, columns=["episode"])
-            self._resamples[split, count] = Resamples(list(episodes["episode"]), count)
-        return self._resamples[split, count]
+    def has(self, predictor: Predictor) -> bool:
+        return all(predictor.predictions(run.probes).exists() for run in self.arm.runs)
 
-    def scores(self, design: Design, split: Split, keep: Filter | None = None) -> Scores:
+    def scores(self, design: Predictor, split: Split, keep: Filter | None = None) -> Scores:
         if keep is None and (design, split) in self._scores:
             return self._scores[design, split]
-        resamples = self.resamples(split, self.count if split == "test" else 0)
+        kind, name = self.predicates[design.predicate].kind, f"{self.arm.adaptation} {design.name}"
         runs = []
         for run in self.arm.runs:
             rows = pd.read_parquet(design.predictions(run.probes), filters=[("split", "==", split)])
             rows = rows[keep(rows, run)] if keep else rows
-            runs.append(score(self.predicates[design.predicate].kind, rows, resamples))
+            runs.append(score(kind, rows, self.resamples[split], name))
         pooled = Scores.pooled(runs)
         return pooled if keep else self._scores.setdefault((design, split), pooled)
 
-    def on_validation(self, design: Design) -> float:
+    def on_validation(self, design: Predictor) -> float:
         return float(self.scores(design, "validation").score[0])
 
     def finding(self, design: Design, keep: Filter | None = None) -> Finding:
@@ -120,7 +111,7 @@ class Evaluation:
         probe, baseline = (self.scores(d, "test", keep) for d in (design, best))
         return Finding(design, probe, baseline, best.inputs, bool(floor >= CEILING))
 
-    def row(self, design: Design) -> dict[str, Any]:
+    def row(self, design: Design) -> Row:
         """All that probes.csv and recovery.csv say of a probe."""
         predicate, scores = self.predicates[design.predicate], self.scores(design, "test")
         row = {
@@ -149,6 +140,10 @@ class Evaluation:
             row |= columns("selectivity", real - fake)
         return row
 
+    def embeddings(self, rule: str) -> dict[str, str]:
+        """Each predicate's embedding under the rule `declared`, `word` or `contextual`."""
+        return {n: p.embedding if rule == "declared" else rule for n, p in self.predicates.items()}
+
     def select(self, embeddings: Mapping[str, str]) -> list[Design]:
         """A probe for each predicate, at the one layer and shape that is best over all of them."""
         groups: dict[tuple[int, int, int], list[Design]] = {}
@@ -163,19 +158,14 @@ class Evaluation:
         return max(groups.values(), key=merit, default=[])
 
 
-def choose_embeddings(evaluation: Evaluation, study: Sequence[Evaluation]) -> dict[str, str]:
-    """Under `select`, the larger margin of h_t over the embedding alone, shared by a dataset's arms."""
-    rule = evaluation.arm.embedding
-    if rule != "select":
-        return {} if rule == "declared" else dict.fromkeys(evaluation.predicates, rule)
+def widest_margins(evaluations: Iterable[Evaluation]) -> dict[str, str]:
+    """The rule `select`: the embedding over which h_t adds most, summed over a dataset's arms."""
     margins: dict[str, dict[str, float]] = {}
-    for other in study:
-        if (other.arm.dataset, other.arm.embedding) == (evaluation.arm.dataset, rule):
-            for chosen in other.select({}):
-                if chosen.embedding != "none":
-                    totals = margins.setdefault(chosen.predicate, {"word": 0, "contextual": 0})
-                    for design in (chosen._replace(embedding=e) for e in totals):
-                        totals[design.embedding] += other.on_validation(
-                            design
-                        ) - other.on_validation(design.alone())
+    for evaluation in evaluations:
+        for chosen in evaluation.select({}):
+            if chosen.embedding != "none":
+                totals = margins.setdefault(chosen.predicate, {"word": 0, "contextual": 0})
+                for design in (chosen._replace(embedding=e) for e in totals):
+                    with_h, alone = map(evaluation.on_validation, (design, design.alone()))
+                    totals[design.embedding] += with_h - alone
     return {name: max(totals, key=totals.__getitem__) for name, totals in margins.items()}

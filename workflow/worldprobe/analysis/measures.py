@@ -1,81 +1,36 @@
-"""The rows that each arm gives to each table."""
+"""The rows that one arm's probes give to each table."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from worldprobe.analysis.evaluation import Evaluation, Filter, columns, spread
-from worldprobe.analysis.scores import Draws, mean, recovery_rate
+from worldprobe.analysis import verdicts
+from worldprobe.analysis.abstractions import UNKNOWN, Recoveries, abstraction_means
+from worldprobe.analysis.evaluation import Evaluation, Filter, Predictor
+from worldprobe.analysis.intervals import interval, rate_columns, spread
+from worldprobe.analysis.planning import seen_in_training
+from worldprobe.analysis.rows import Row
+from worldprobe.analysis.scores import recovery_rate
 from worldprobe.config import Breakdown
-from worldprobe.formats.arms import IDENTITY, Run
+from worldprobe.formats.arms import Run
 from worldprobe.formats.episodes import EPISODES
-from worldprobe.formats.probes import Design
-from worldprobe.formats.subject import LOSS
-from worldprobe.worlds.base import ABSTRACTIONS
+from worldprobe.formats.probes import Implication
 
-Row = dict[str, Any]
-RATES = ("legal", "success", "optimal")
-CONTRAST = "goal-oriented"
-"""In differences.csv: the mean of q and pi, against the mean of raw and world."""
-
-
-def abstraction_means(
-    values: Mapping[str, Any], levels: Mapping[str, Sequence[str]]
-) -> dict[str, Draws]:
-    """The plain mean of each abstraction that has a predicate among `values`."""
-    members = {a: [v for name, v in values.items() if a in levels[name]] for a in ABSTRACTIONS}
-    return {abstraction: mean(own) for abstraction, own in members.items() if own}
-
-
-def _contrast(means: Mapping[str, Draws]) -> Draws | None:
-    sides = [[means[a] for a in side if a in means] for side in (("q", "pi"), ("raw", "world"))]
-    return mean(sides[0]) - mean(sides[1]) if all(sides) else None
+_RANK = {verdicts.HELD: 2, verdicts.PARTLY: 1}
 
 
 class Measures:
-    def __init__(self, evaluation: Evaluation, selected: list[Design]) -> None:
+    """The probes that are reported for an arm, given the embedding of each predicate."""
+
+    def __init__(self, evaluation: Evaluation, embeddings: Mapping[str, str]) -> None:
         self.evaluation, self.arm = evaluation, evaluation.arm
+        selected = evaluation.select(embeddings)
         self.findings = {design.predicate: evaluation.finding(design) for design in selected}
-        self.levels = {name: p.levels for name, p in evaluation.predicates.items()}
-        self.recovery = {name: f.probe.recovery for name, f in self.findings.items()}
-        self.net = {name: f.net_recovery for name, f in self.findings.items() if not f.near_ceiling}
-        self.plans = {run.plans: pd.read_parquet(run.plans / EPISODES) for run in self.arm.runs}
-        self.losses = {
-            run.seed: pd.read_csv(run.subject.tuned / LOSS)
-            for run in self.arm.runs
-            if run.subject.tuned
-        }
-        self.identity = self.arm.model_dump(include=set(IDENTITY))
-        if self.arm.in_series and self.arm.step is None:
-            self.identity["step"] = len(next(iter(self.losses.values())))
-
-    @cached_property
-    def seen(self) -> set[str]:
-        return set(pd.read_parquet(self.arm.train / EPISODES, columns=["structure"])["structure"])
-
-    @cached_property
-    def answers(self) -> pd.DataFrame:
-        return pd.concat(self.plans.values(), ignore_index=True)
-
-    def rate(self, name: str) -> Draws:
-        resamples = self.evaluation.resamples(self.arm.plan_split, self.evaluation.count)
-        return resamples.average(self.answers["episode"], self.answers[name])
-
-    def planning(self) -> Iterator[Row]:
-        row: Row = {"split": self.arm.plan_split, "episodes": self.answers["episode"].nunique()}
-        for name in RATES:
-            row |= columns(name, self.rate(name))
-            row[f"{name}_sd"] = spread([plans[name].mean() for plans in self.plans.values()])
-        actions = self.answers["actions"].map(len).sum()
-        yield row | {
-            "legal_actions": 100 * self.answers["legal_actions"].sum() / actions
-            if actions
-            else np.nan,
-            "cut_off": 100 * self.answers["cut_off"].mean(),
-            "seen_structures": 100 * self.answers["structure"].isin(self.seen).mean(),
+        self.recoveries = Recoveries.of(evaluation, selected)
+        self.verdicts = {
+            name: verdicts.predicate_verdict(f.row(), f.probe.episodes, f.probe.cases)
+            for name, f in self.findings.items()
         }
 
     def probes(self) -> Iterator[Row]:
@@ -83,69 +38,80 @@ class Measures:
         for design in self.evaluation.designs:
             yield self.evaluation.row(design) | {"selected": design in selected}
 
-    def recoveries(self) -> Iterator[Row]:
+    def _recovery_of(self, name: str, predictor: Predictor) -> Row:
+        if not self.evaluation.has(predictor):
+            return rate_columns(name, UNKNOWN)
+        return rate_columns(name, self.evaluation.scores(predictor, "test").recovery)
+
+    def implied_by(self, name: str) -> list[str]:
+        """Predicates that are held at least as firmly, and whose true values explain this probe.
+
+        They explain it unless the probe does better than they do, by the paired interval. Each is
+        tried alone, best first on validation, and then all the others together.
+        """
+        rank = _RANK.get(self.verdicts[name])
+        others = [other for other in self.findings if other != name]
+        firm = [o for o in others if rank and _RANK.get(self.verdicts[o], 0) >= rank]
+        sources = {Implication(name, other): [other] for other in firm}
+        if firm and firm == others:
+            sources[Implication(name)] = others
+        known = filter(self.evaluation.has, sources)
+        for source in sorted(
+            known, key=lambda s: (not s.source, -self.evaluation.on_validation(s))
+        ):
+            implied = self.evaluation.scores(source, "test").score
+            if interval(self.findings[name].probe.score - implied)[0] <= 0:
+                return sources[source]
+        return []
+
+    def recovery(self) -> Iterator[Row]:
         for name, predicate in self.evaluation.predicates.items():
-            if name in self.findings:
-                yield self.evaluation.row(self.findings[name].design)
-            else:
-                yield {
-                    "predicate": name,
-                    "kind": predicate.kind,
-                    "levels": " ".join(predicate.levels),
-                }
+            if name not in self.findings:
+                about = {"kind": predicate.kind, "levels": " ".join(predicate.levels)}
+                yield {"predicate": name, **about, "verdict": verdicts.NOT_PROBED}
+                continue
+            finding, sources = self.findings[name], self.implied_by(name)
+            yield {
+                **self.evaluation.row(finding.design),
+                **self._recovery_of("linear", finding.design.linear()),
+                **self._recovery_of("implied", Implication(name)),
+                "implied_by": " ".join(sources),
+                "cases": finding.probe.cases,
+                "verdict": verdicts.IMPLIED if sources else self.verdicts[name],
+            }
 
     def abstractions(self) -> Iterator[Row]:
-        net = abstraction_means(self.net, self.levels)
+        found = self.recoveries
         seeds = {
             n: recovery_rate(f.probe.by_seed, f.probe.random[0]) for n, f in self.findings.items()
         }
-        by_seed = abstraction_means(seeds, self.levels)
-        for abstraction, draws in abstraction_means(self.recovery, self.levels).items():
+        raw, net, by_seed = (
+            abstraction_means(values, found.levels) for values in (found.raw, found.net, seeds)
+        )
+        for abstraction, draws in raw.items():
+            members = [name for name in found.raw if abstraction in found.levels[name]]
             yield {
                 "abstraction": abstraction,
-                **columns("recovery", draws),
+                **rate_columns("recovery", draws),
                 "sd": spread(by_seed[abstraction]),
-                **columns("net_recovery", net.get(abstraction, draws * np.nan)),
-                "predicates": " ".join(n for n in self.recovery if abstraction in self.levels[n]),
-                "net_predicates": " ".join(n for n in self.net if abstraction in self.levels[n]),
+                **rate_columns("net_recovery", net.get(abstraction, UNKNOWN)),
+                "predicates": " ".join(members),
+                "net_predicates": " ".join(name for name in members if name in found.net),
             }
-
-    def differences(self, reference: "Measures | None") -> Iterator[Row]:
-        """Both sides are taken over the same resamples, and over the same predicates."""
-        gross, net = (
-            _contrast(abstraction_means(v, self.levels)) for v in (self.recovery, self.net)
-        )
-        if gross is not None:
-            yield _difference(CONTRAST, "general", gross, net)
-        if reference is None:
-            return
-        versus = reference.arm.adaptation
-        yield _difference("success", versus, self.rate("success") - reference.rate("success"), None)
-        changes, net_changes = (
-            abstraction_means({n: ours[n] - theirs[n] for n in ours if n in theirs}, self.levels)
-            for ours, theirs in ((self.recovery, reference.recovery), (self.net, reference.net))
-        )
-        for abstraction, change in changes.items():
-            yield _difference(abstraction, versus, change, net_changes.get(abstraction))
-
-    def loss(self) -> Iterator[Row]:
-        if self.arm.runs[0].subject.step is None:  # not a checkpoint on the way
-            for seed, curve in self.losses.items():
-                for step, loss in zip(curve["step"], curve["loss"], strict=True):
-                    yield {"seed": seed, "training_step": step, "loss": loss}
 
     def breakdowns(self, kinds: Sequence[Breakdown]) -> Iterator[Row]:
         test = pd.read_parquet(self.arm.episodes["test"] / EPISODES).set_index("episode")
+        fixed = {"variant": test["variant"], "seen": seen_in_training(self.arm, test).dropna()}
+        solved = {
+            run.plans: pd.read_parquet(run.plans / EPISODES).set_index("episode")["success"]
+            for run in self.arm.runs
+        }
 
         def groups(kind: Breakdown, rows: pd.DataFrame, run: Run) -> "pd.Series[Any]":
             if kind in ("step", "changed"):
                 return rows[kind]
-            by_episode = {
-                "variant": test["variant"],
-                "seen": test["structure"].isin(self.seen),
-                "solved": self.plans[run.plans].set_index("episode")["success"],
-            }
-            return rows["episode"].map(by_episode[kind])
+            by_episode = solved[run.plans] if kind == "solved" else fixed[kind]
+            return rows["episode"].map(by_episode.to_dict())
 
         def only(kind: Breakdown, group: object) -> Filter:
             return lambda rows, run: groups(kind, rows, run) == group
@@ -164,12 +130,3 @@ class Measures:
                         "episodes": rows["episode"].nunique(),
                         **self.evaluation.finding(finding.design, only(kind, group)).row(),
                     }
-
-
-def _difference(quantity: str, versus: str, gross: Draws, net: Draws | None) -> Row:
-    return {
-        "quantity": quantity,
-        "versus": versus,
-        **columns("difference", gross),
-        **columns("net_difference", gross * np.nan if net is None else net),
-    }

@@ -1,28 +1,21 @@
-"""Scores, RANDOM and recovery, for the estimate and for every bootstrap resample at once.
-
-A `Draws` array holds the estimate first, and then its value in each resample of whole episodes.
-"""
+"""Scores, RANDOM and recovery, for the estimate and for every resample at once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
-Draws = npt.NDArray[np.float64]
-
-
-def ratio(numerator: Any, denominator: Any) -> Draws:
-    """NaN where the denominator is not positive."""
-    return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))
-
-
-def mean(values: Any, axis: int = 0) -> Draws:
-    """The mean of what is not NaN."""
-    array = np.asarray(values, float)
-    return ratio(np.nansum(array, axis), np.isfinite(array).sum(axis))
+from worldprobe.analysis.intervals import (
+    Draws,
+    Places,
+    Resamples,
+    interval,
+    mean,
+    ratio,
+    rows_per_episode,
+)
 
 
 def recovery_rate(score: Any, floor: Any) -> Draws:
@@ -30,33 +23,17 @@ def recovery_rate(score: Any, floor: Any) -> Draws:
     return ratio(np.maximum(score - floor, 0), np.round(1 - floor, 9))
 
 
-def interval(draws: Draws) -> tuple[float, float]:
-    """The 95% percentile interval, widened if need be to contain the estimate."""
-    resampled = draws[1:][np.isfinite(draws[1:])]
-    if not len(resampled) or np.isnan(draws[0]):
-        return np.nan, np.nan
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    return min(low, draws[0]), max(high, draws[0])
+def recovery_draws(score: Draws, floor: Draws) -> Draws:
+    """The recovery rate, with resamples that are not cut off at 0.
 
-
-class Resamples:
-    """How often each resample takes each episode. Equal episodes get equal draws, so they pair."""
-
-    def __init__(self, episodes: Sequence[str], count: int) -> None:
-        self.episodes = pd.Index(sorted(episodes))
-        n = len(self.episodes)
-        drawn = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), count)
-        self.weights = np.vstack([np.ones(n), drawn])
-
-    def sums(self, places: npt.NDArray[np.intp], values: npt.NDArray[Any]) -> Draws:
-        """(draws, columns) from (rows, columns), given the place of each row's episode."""
-        totals = np.zeros((len(self.episodes), values.shape[1]))
-        np.add.at(totals, places, values)
-        return np.asarray(self.weights @ totals)
-
-    def average(self, episodes: "pd.Series[str]", values: Any, weights: Any = 1) -> Draws:
-        columns = np.column_stack(np.broadcast_arrays(np.asarray(values, float), weights))
-        return ratio(*self.sums(self.episodes.get_indexer(pd.Index(episodes)), columns).T)
+    Cut off, they would lift the interval of a mean over noise clear of 0. Where the estimate itself
+    is cut off, they are drawn in around 0 so that the interval's upper end stays where it was.
+    """
+    gain = ratio(score - floor, np.round(1 - floor, 9))
+    if not gain[0] < 0:
+        return gain
+    _, high = interval(gain)
+    return np.asarray((gain - gain[0]) * (high / (high - gain[0]) if high > 0 else 0))
 
 
 @dataclass(frozen=True)
@@ -69,51 +46,74 @@ class Scores:
     bits: Draws
     by_seed: Draws
     """The estimate of each seed's score."""
+    episodes: int
+    """The episodes in which the predicate applies."""
+    cases: int
+    """The episodes that have the rarest class, or the rarest slot."""
 
     @classmethod
     def pooled(cls, runs: Sequence["Scores"]) -> "Scores":
-        fields = ("score", "random", "per_candidate", "bits")
-        means = [mean([getattr(run, field) for run in runs]) for field in fields]
-        return cls(*means, np.concatenate([run.by_seed for run in runs]))  # type: ignore[call-arg]
+        return cls(
+            mean([run.score for run in runs]),
+            mean([run.random for run in runs]),
+            mean([run.per_candidate for run in runs]),
+            mean([run.bits for run in runs]),
+            np.concatenate([run.by_seed for run in runs]),
+            min(run.episodes for run in runs),
+            min(run.cases for run in runs),
+        )
 
     @property
     def recovery(self) -> Draws:
-        return recovery_rate(self.score, self.random)
+        return recovery_draws(self.score, self.random)
 
 
 def _macro_f1(
-    resamples: Resamples, places: npt.NDArray[np.intp], truth: Any, predicted: Any, chance: Any
+    resamples: Resamples, name: str, places: Places, truth: Any, predicted: Any, chance: Any
 ) -> tuple[Draws, Draws]:
-    """Over the classes that are present, for the probe and for RANDOM's expected counts."""
+    """Macro-F1 over the classes that are present, for the probe and for RANDOM's expected counts."""
     classes, first = np.unique(truth, return_index=True)
     true, said = truth[:, None] == classes, predicted[:, None] == classes
     present, claimed, hits = np.split(
         resamples.sums(places, np.hstack([true, said, true & said])), 3, 1
     )
-    absent = np.where(present > 0, 0, np.nan)
     rate, total = chance[first], present.sum(1, keepdims=True)
-    f1 = ratio(2 * hits, present + claimed)
     expected = ratio(2 * present * rate, present + total * rate)
-    return mean(f1 + absent, 1), mean(expected + absent, 1)
+    imagined = resamples.imagined(name, 2, len(classes) + 1).transpose(0, 2, 1)
+    success, failure = imagined[..., 1:] * [rows_per_episode(places[own]) for own in true.T]
+    f1 = ratio(2 * (hits + success), present + claimed + 2 * (success + failure))
+    if rate.sum() < 1 - 1e-6:
+        # Training had a class that this sample lacks, so only the prior speaks of its F1.
+        unseen = ratio(imagined[0, :, 0], imagined[:, :, 0].sum(0))
+        f1, expected = np.column_stack([f1, unseen]), np.column_stack([expected, 0 * unseen])
+    return mean(f1, 1), mean(expected, 1)
 
 
-def score(kind: str, predictions: pd.DataFrame, resamples: Resamples) -> Scores:
-    """Macro-F1 for classes, accuracy for choices, and exact match for sets."""
-    places = resamples.episodes.get_indexer(pd.Index(predictions["episode"]))
+def score(kind: str, predictions: pd.DataFrame, resamples: Resamples, name: str = "") -> Scores:
+    """Macro-F1 for classes, accuracy for choices, and exact match for sets.
+
+    `name` tells the probe's prior from those of the probes that it is compared with.
+    """
+    places = resamples.places(predictions["episode"])
     truth, predicted = np.split(
         pd.factorize(pd.concat([predictions["truth"], predictions["predicted"]]))[0], 2
     )
     numbers = predictions[["chance", "per_candidate", "bits"]].to_numpy(float)
     values = np.column_stack([np.ones(len(places)), truth == predicted, numbers])
+    imagined = resamples.imagined(name, 2)
     by_seed: dict[Any, list[Draws]] = {}
     for key, rows in predictions.groupby(["seed", "slot"]).indices.items():
-        sums = resamples.sums(places[rows], values[rows]).T
-        means = ratio(sums[1:], sums[0])
+        seed, slot = np.asarray(key)
+        total, right, *others = resamples.sums(places[rows], values[rows]).T
+        success, failure = imagined * rows_per_episode(places[rows])
+        means = np.array([ratio(right + success, total + success + failure), *ratio(others, total)])
         if kind == "class":
-            means[:2] = _macro_f1(
-                resamples, places[rows], truth[rows], predicted[rows], numbers[rows, 0]
-            )
-        by_seed.setdefault(key[0], []).append(means)
+            own = places[rows], truth[rows], predicted[rows], numbers[rows, 0]
+            means[:2] = _macro_f1(resamples, f"{name} {slot}", *own)
+        by_seed.setdefault(seed, []).append(means)
     missing = [np.full((4, len(resamples.weights)), np.nan)]
     seeds = np.array([mean(slots) for slots in by_seed.values()] or missing)
-    return Scores(*mean(seeds), seeds[:, 0, 0])  # type: ignore[call-arg]
+    cases = predictions.groupby(["slot", "truth"] if kind == "class" else "slot")["episode"]
+    pooled, random, per_candidate, bits = mean(seeds)
+    episodes, rarest = len(np.unique(places)), min(cases.nunique(), default=0)
+    return Scores(pooled, random, per_candidate, bits, seeds[:, 0, 0], episodes, rarest)

@@ -12,8 +12,11 @@ class Design(NamedTuple):
     """One probe, trained once for each seed."""
 
     predicate: str
-    inputs: Literal["state", "embedding", "history", "constant", "control"]
-    """`state` is the probe proper, and `control` the same on random labels. The rest never see h_t."""
+    inputs: Literal["state", "embedding", "history", "constant", "control", "linear"]
+    """`state` is the probe proper, `control` the same on random labels, and `linear` a linear probe.
+
+    The rest never see h_t.
+    """
     layer: int = -1
     """-1 where the probe depends on no layer."""
     embedding: str = "none"
@@ -36,6 +39,24 @@ class Design(NamedTuple):
         return self._replace(
             inputs="embedding", layer=-1 if self.embedding == "word" else self.layer
         )
+
+    def linear(self) -> "Design":
+        """The linear probe on the same inputs. The index does not list it."""
+        return self._replace(inputs="linear", width=0, depth=0)
+
+
+class Implication(NamedTuple):
+    """A predicate as predicted from the true values of another, or of all the others."""
+
+    predicate: str
+    source: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.predicate}_implied" + (f"_by_{self.source}" if self.source else "")
+
+    def predictions(self, folder: Path) -> Path:
+        return folder / "predictions" / f"{self.name}.parquet"
 
 
 def read_designs(folder: Path) -> list[Design]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +17,11 @@ STUDY = "study.json"
 
 
 def write_study(output: Path, arms: list[Arm], files: list[Path]) -> None:
+    """`files` are relative to `output`."""
     study = {
         "format": FORMAT,
         "root": os.path.relpath(Path.cwd(), output.resolve()),  # where the arms' paths start
-        "files": [path.relative_to(output) for path in files],
+        "files": files,
         "arms": ARMS.dump_python(arms, mode="json"),
     }
     write_json(output / STUDY, study)
@@ -40,12 +40,3 @@ def read_tables(output: Path) -> dict[str, pd.DataFrame]:
     """The tables of the last run, and not other files that someone keeps beside them."""
     files = (output / name for name in read_study(output)["files"])
     return {file.stem: read_csv(file) for file in files if file.suffix == ".csv"}
-
-
-def remove_study(output: Path) -> None:
-    with suppress(InputError):
-        for name in read_study(output)["files"]:
-            (output / name).unlink(missing_ok=True)
-            for parent in Path(name).parents[:-1]:
-                with suppress(OSError):  # it holds something else
-                    (output / parent).rmdir()

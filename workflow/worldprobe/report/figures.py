@@ -13,11 +13,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from worldprobe.analysis.rows import latest
 from worldprobe.formats.arms import IDENTITY
 from worldprobe.formats.study import read_tables
 from worldprobe.formats.tables import write_csv
 from worldprobe.report import plots
-from worldprobe.report.formats import arm_titles, latest
+from worldprobe.report.formats import arm_titles
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,

@@ -6,14 +6,23 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
+_MARKUP = re.compile(r"[\\`*|<>\[\]$&~]|(?<!\w)_|_(?!\w)")
+_BLOCK = re.compile(r"^(\d*)([#+\-=.)])")
+"""What would make a heading, a list or a rule of a paragraph that starts with it."""
+
+
+def _one_line(text: object) -> str:
+    return " ".join(str(text).split())
+
 
 def markdown(cells: pd.DataFrame, caption: str = "") -> str:
     def escape(text: object) -> str:
-        return re.sub(r"([\\`*|<>\[\]$&]|(?<!\w)_|_(?!\w))", r"\\\1", str(text))
+        return _MARKUP.sub(r"\\\g<0>", _one_line(text))
 
     rows = [[escape(cell) for cell in row] for row in cells.to_numpy()]
     table = tabulate(rows, [escape(c) for c in cells.columns], "github", disable_numparse=True)
-    return f"{escape(caption)}\n\n{table}\n".lstrip()
+    paragraph = _BLOCK.sub(r"\1\\\2", escape(caption))
+    return f"{paragraph}\n\n{table}\n".lstrip()
 
 
 def latex(cells: pd.DataFrame, caption: str = "") -> str:
@@ -21,10 +30,11 @@ def latex(cells: pd.DataFrame, caption: str = "") -> str:
     special = {c: rf"\{c}" for c in "&%$#_{}"} | {
         "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
         "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "]": "{]}",
+        "*": "{*}",  # after a row's end, a bare [ or * would be read as its argument
     }  # fmt: skip
 
     def escape(text: object) -> str:
-        return str(text).translate(str.maketrans(special))
+        return _one_line(text).translate(str.maketrans(special))
 
     head, *body = (
         " & ".join(map(escape, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()]
@@ -41,14 +51,6 @@ def with_interval(row: Any, name: str) -> str:
     if pd.isna(row[name]):
         return "n/a"
     return f"{row[name]:z.0f} [{row[f'{name}_low']:z.0f}, {row[f'{name}_high']:z.0f}]"
-
-
-def latest(table: pd.DataFrame) -> pd.DataFrame:
-    """Of each series of checkpoints, only the last."""
-    steps = table["step"].fillna(-1)
-    return table[
-        steps == steps.groupby([table["experiment"], table["adaptation"]]).transform("max")
-    ]
 
 
 def arm_titles(table: pd.DataFrame) -> "pd.Series[str]":

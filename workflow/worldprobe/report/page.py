@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from worldprobe.analysis.rows import latest
 from worldprobe.formats.arms import Arm
 from worldprobe.formats.audit import AUDIT
 from worldprobe.formats.manifest import read_manifest
@@ -15,7 +16,7 @@ from worldprobe.formats.study import read_tables
 from worldprobe.io.files import atomically
 from worldprobe.report import verdicts
 from worldprobe.report.figures import CAPTIONS, sheets
-from worldprobe.report.formats import arm_titles, latest, with_interval
+from worldprobe.report.formats import arm_titles, with_interval
 from worldprobe.report.plots import COLORS, NAMES
 from worldprobe.report.viewer import episodes_of
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from worldprobe.analysis.measures import RATES
+from worldprobe.analysis.planning import RATES
 from worldprobe.report.formats import arm_titles
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.

@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
-from worldprobe.analysis.measures import CONTRAST
-from worldprobe.report.formats import arm_titles, latest, with_interval
+from worldprobe.analysis.differences import CONTRAST
+from worldprobe.analysis.rows import latest
+from worldprobe.report.formats import arm_titles, with_interval
 
 MOST, SOME = 50, 10
 

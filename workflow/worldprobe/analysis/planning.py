@@ -1,0 +1,120 @@
+"""The tables that need no probe: how well each model plans, and what it was trained on."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from worldprobe.analysis.intervals import Draws, rate_columns, resamples_of, spread
+from worldprobe.analysis.rows import Row, identified, table
+from worldprobe.formats.arms import Arm
+from worldprobe.formats.episodes import EPISODES
+from worldprobe.formats.subject import LOSS
+
+RATES = ("legal", "success", "optimal")
+FAILURES = ("unreadable", "cut off", "illegal action", "goal not reached")
+_OVERLAP = ["dataset", "split", "other_dataset", "other_split", "shared"]
+
+
+def _column(folder: Path, name: str) -> "pd.Series[str]":
+    return pd.read_parquet(folder / EPISODES, columns=[name])[name]
+
+
+def seen_in_training(arm: Arm, episodes: pd.DataFrame) -> "pd.Series[bool]":
+    """Whether each episode's structure occurs in training, or NA where the world defines none."""
+    structures = episodes["structure"]
+    seen = structures.isin(_column(arm.train, "structure"))
+    return seen.astype("boolean").mask(structures == "")
+
+
+class Plans:
+    """One arm's judged answers, over all its training seeds."""
+
+    def __init__(self, arm: Arm, resamples: int) -> None:
+        self.arm = arm
+        self.runs = [pd.read_parquet(run.plans / EPISODES) for run in arm.runs]
+        self.answers = pd.concat(self.runs, ignore_index=True)
+        self.resamples = resamples_of(arm.episodes[arm.plan_split], resamples)
+
+    def rate(self, hits: "pd.Series[bool]") -> Draws:
+        """The share of hits, among the answers that `hits` has a value for."""
+        episodes = self.answers["episode"][hits.index]
+        return self.resamples.share(episodes, hits, self.arm.adaptation)
+
+    def planning(self) -> Iterator[Row]:
+        answers = self.answers
+        row: Row = {"split": self.arm.plan_split, "episodes": answers["episode"].nunique()}
+        for name in RATES:
+            row |= rate_columns(name, self.rate(answers[name]))
+            row[f"{name}_sd"] = spread([run[name].mean() for run in self.runs])
+        actions = answers["actions"].map(len).sum()
+        yield row | {
+            "legal_actions": 100 * answers["legal_actions"].sum() / actions if actions else np.nan,
+            "cut_off": 100 * answers["cut_off"].mean(),
+            "seen_structures": 100 * seen_in_training(self.arm, answers).astype(float).mean(),
+            "unreadable": 100 * (~answers["readable"]).mean(),
+        }
+
+    def lengths(self) -> Iterator[Row]:
+        """A row for each length of the optimal plan, in the scored split or in training."""
+        trained = _column(self.arm.train, "optimal_length").value_counts()
+        was_trained = self.arm.runs[0].subject.tuned is not None
+        lengths = self.answers["optimal_length"]
+        for length in sorted({*lengths, *trained.index} if was_trained else {*lengths}):
+            own = self.answers[lengths == length]
+            row = {
+                "length": length,
+                "episodes": own["episode"].nunique(),
+                "train_episodes": trained.get(length, 0) if was_trained else None,
+            }
+            for name in RATES:
+                row |= rate_columns(name, self.rate(own[name]))
+            yield row
+
+    def failures(self) -> Iterator[Row]:
+        for failure in FAILURES:
+            hits = self.answers["failure"] == failure
+            share = rate_columns("share", self.rate(hits))
+            yield {"failure": failure, "answers": hits.sum(), **share}
+
+    def loss(self) -> Iterator[Row]:
+        for run in self.arm.runs:
+            if run.subject.tuned and run.subject.step is None:  # not a checkpoint on the way
+                curve = pd.read_csv(run.subject.tuned / LOSS)
+                for step, loss in zip(curve["step"], curve["loss"], strict=True):
+                    yield {"seed": run.seed, "training_step": step, "loss": loss}
+
+
+def _overlap(arms: Sequence[Arm]) -> pd.DataFrame:
+    """How many problems each pair of splits has in common."""
+    pairs: dict[tuple[str, ...], tuple[Path, Path]] = {}
+    for arm in arms:
+        splits = {(arm.dataset, split): folder for split, folder in arm.episodes.items()}
+        splits[arm.train_on, "train"] = arm.train
+        pairs |= {
+            (*b, *a): (splits[a], splits[b]) for a, b in combinations(splits, 2) if a[1] != b[1]
+        }
+    rows = [
+        (*names, len({*_column(first, "identity")} & {*_column(second, "identity")}))
+        for names, (first, second) in pairs.items()
+    ]
+    return pd.DataFrame(rows, columns=_OVERLAP)
+
+
+def planning_tables(arms: Sequence[Arm], resamples: int) -> dict[str, pd.DataFrame]:
+    sources = {
+        "planning": Plans.planning,
+        "lengths": Plans.lengths,
+        "failures": Plans.failures,
+        "loss": Plans.loss,
+    }
+    rows: dict[str, list[Row]] = {name: [] for name in sources}
+    for identity, arm in identified(arms):
+        plans = Plans(arm, resamples)
+        for name, source in sources.items():
+            rows[name] += [identity | row for row in source(plans)]
+    first = {"loss": ["seed", "training_step", "loss"]}
+    tables = {name: table(own, first.get(name, ())) for name, own in rows.items()}
+    return tables | {"overlap": _overlap(arms)}

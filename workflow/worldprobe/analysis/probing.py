@@ -1,0 +1,86 @@
+"""The tables of a study's probes. One arm's scores are in memory at a time."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+import pandas as pd
+
+from worldprobe.analysis.abstractions import leads
+from worldprobe.analysis.differences import Outcome, differences
+from worldprobe.analysis.evaluation import Evaluation, widest_margins
+from worldprobe.analysis.measures import Measures
+from worldprobe.analysis.planning import Plans
+from worldprobe.analysis.rows import Row, identified, table
+from worldprobe.config import Report
+from worldprobe.formats.arms import Arm
+
+_PROBE = [
+    *("predicate", "layer", "embedding", "score", "random", "recovery", "net_recovery"),
+    *("inputs", "width", "depth"),
+]
+_FIRST_COLUMNS = {
+    "probes": [*_PROBE, "selected"],
+    "recovery": _PROBE,
+    "abstractions": ["abstraction", "recovery", "net_recovery"],
+    "differences": ["quantity", "versus", "difference"],
+    "leads": [
+        *("embedding", "predicates", "lead", "lead_low", "lead_high"),
+        *("net_lead", "net_lead_low", "net_lead_high"),
+    ],
+    "breakdowns": ["predicate", "by", "group", "episodes"],
+}
+_ALWAYS_IN_RECOVERY = ("linear", "implied", "verdict")
+
+
+def _selected_embeddings(arms: Sequence[Arm]) -> dict[str, dict[str, str]]:
+    """For each dataset with arms under the rule `select`, the embeddings that they share."""
+    selecting: dict[str, list[Arm]] = {}
+    for arm in arms:
+        if arm.embedding == "select":
+            selecting.setdefault(arm.dataset, []).append(arm)
+    return {
+        dataset: widest_margins(Evaluation(arm, 0) for arm in own)
+        for dataset, own in selecting.items()
+    }
+
+
+def _measure(
+    arm: Arm, selected: Mapping[str, Mapping[str, str]], settings: Report
+) -> tuple[dict[str, list[Row]], Outcome]:
+    """The rows that an arm gives by itself, and what comparisons with other arms need."""
+    evaluation = Evaluation(arm, settings.bootstrap)
+    if arm.embedding == "select":
+        measures = Measures(evaluation, selected[arm.dataset])
+    else:
+        measures = Measures(evaluation, evaluation.embeddings(arm.embedding))
+    rows = {
+        "probes": list(measures.probes()),
+        "recovery": list(measures.recovery()),
+        "abstractions": list(measures.abstractions()),
+        "leads": list(leads(evaluation)),
+    }
+    if settings.breakdowns:
+        rows["breakdowns"] = list(measures.breakdowns(settings.breakdowns))
+    plans = Plans(arm, settings.bootstrap)
+    return rows, Outcome(arm, plans.rate(plans.answers["success"]), measures.recoveries)
+
+
+def probing_tables(arms: Sequence[Arm], settings: Report) -> dict[str, pd.DataFrame]:
+    selected = _selected_embeddings(arms)
+    rows: dict[str, list[Row]] = {"differences": []}
+    for _, experiment in groupby(identified(arms), lambda pair: pair[1].experiment):
+        outcomes = []
+        for identity, arm in experiment:
+            measured, outcome = _measure(arm, selected, settings)
+            outcomes.append((identity, outcome))
+            for name, own in measured.items():
+                rows.setdefault(name, []).extend(identity | row for row in own)
+        others = [outcome for _, outcome in outcomes]
+        for identity, outcome in outcomes:
+            rows["differences"] += [identity | row for row in differences(outcome, others)]
+    tables = {name: table(own, _FIRST_COLUMNS[name]) for name, own in rows.items()}
+    recovery = tables["recovery"]
+    tables["recovery"] = recovery.reindex(
+        columns=[*dict.fromkeys([*recovery, *_ALWAYS_IN_RECOVERY])]
+    )
+    return tables

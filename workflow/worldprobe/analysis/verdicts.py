@@ -1,0 +1,50 @@
+"""What an interval allows one to say. docs/reading-results.md states the thresholds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+MOST, SOME = 50, 10
+FEW = 10
+"""With fewer episodes than this, there are too few cases."""
+
+HELD, PARTLY, IMPLIED = "held", "partly held", "implied"
+NOT_FOUND, UNDECIDED = "not found", "undecided"
+NO_ROOM, TOO_FEW, NOT_PROBED = "no room to measure", "too few cases", "not probed"
+
+
+def strength(row: Mapping[str, Any]) -> str:
+    """The verdict on a net recovery, from its interval alone."""
+    if pd.isna(row["net_recovery"]):
+        return NO_ROOM
+    if row["net_recovery_low"] >= MOST:
+        return HELD
+    if row["net_recovery_low"] >= SOME:
+        return PARTLY
+    return NOT_FOUND if row["net_recovery_high"] < SOME else UNDECIDED
+
+
+def predicate_verdict(row: Mapping[str, Any], episodes: int, cases: int) -> str:
+    """The verdict on a probe against its strongest control.
+
+    `episodes` are those in which the predicate applies, and `cases` those of its rarest class.
+    """
+    if episodes < FEW:
+        return TOO_FEW
+    if row["near_ceiling"]:
+        return NO_ROOM
+    verdict = strength(row)
+    return TOO_FEW if verdict == UNDECIDED and cases < FEW else verdict
+
+
+def solves(row: Mapping[str, Any]) -> bool | None:
+    """Whether a model solves most problems, or None if the interval does not decide."""
+    if row["success_low"] >= MOST:
+        return True
+    return False if row["success_high"] < MOST else None
+
+
+def direction(row: Mapping[str, Any], name: str) -> int:
+    """1 or -1 if the interval of a difference lies above or below 0, and else 0."""
+    return int(row[f"{name}_low"] > 0) - int(row[f"{name}_high"] < 0)

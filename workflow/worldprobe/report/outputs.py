@@ -1,0 +1,118 @@
+"""The paths, relative to `output`, that each stage writes. They follow from the config alone."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from worldprobe.config import Report
+from worldprobe.formats.arms import Arm, Run
+from worldprobe.formats.subject import weights_folder
+from worldprobe.io.digests import digest
+
+INTERVENTION_TABLES = ("interventions",)
+PLANNING_TABLES = ("planning", "lengths", "failures", "loss", "overlap")
+PROBING_TABLES = ("probes", "recovery", "abstractions", "differences", "leads")
+RESERVED = (*PLANNING_TABLES, *PROBING_TABLES, "breakdowns", *INTERVENTION_TABLES)
+"""The names that a table of `report.tables` cannot have."""
+PLANS = "plans.parquet"
+
+
+def table_file(name: str, suffix: str = "csv") -> Path:
+    return Path("tables", f"{name}.{suffix}")
+
+
+def figure_file(name: str, suffix: str) -> Path:
+    return Path("figures", f"{name}.{suffix}")
+
+
+def _folder_name(name: str) -> str:
+    safe = re.sub(r"[^\w.-]+", "-", name).strip(".-")
+    return name if safe == name else f"{safe[:40]}-{digest(name)[:6]}".lstrip("-")
+
+
+def _runs(arms: Iterable[Arm]) -> Iterator[tuple[Path, Arm, Run]]:
+    """Each run, with its folder under `experiments/` and its arm."""
+    for arm in arms:
+        folder = Path("experiments", _folder_name(arm.experiment), arm.adaptation)
+        if arm.step is not None:
+            folder /= f"step-{arm.step}"
+        for run in arm.runs:
+            yield (folder / f"seed-{run.seed}" if len(arm.runs) > 1 else folder), arm, run
+
+
+def episode_copies(arms: Sequence[Arm]) -> dict[Path, Path]:
+    """The place of each copy of episodes, and the stored folder that holds them."""
+    splits = {
+        Path("datasets", arm.dataset, f"{split}.parquet"): folder
+        for arm in arms
+        for split, folder in arm.episodes.items()
+    }
+    return splits | {here / PLANS: run.plans for here, _, run in _runs(arms)}
+
+
+def weight_links(arms: Sequence[Arm]) -> dict[Path, Path]:
+    """The place of each link to trained weights, and their folder."""
+    return {
+        here / ("adapter" if arm.adaptation == "sft" else "weights"): weights_folder(
+            run.subject.tuned, run.subject.step
+        )
+        for here, arm, run in _runs(arms)
+        if run.subject.tuned
+    }
+
+
+def probe_links(arms: Sequence[Arm]) -> dict[Path, Path]:
+    """The place of each link to labels or to probes, and their folder."""
+    return {
+        here / name: folder
+        for here, _, run in _runs(arms)
+        for name, folder in (("labels", run.labels), ("probes", run.probes))
+    }
+
+
+def activation_links(arms: Sequence[Arm]) -> dict[Path, Path]:
+    """The place of each link to a shard of a dump, and its folder."""
+    return {
+        here / (f"activations-{i}" if i else "activations"): shard
+        for here, _, run in _runs(arms)
+        for i, shard in enumerate(run.activations)
+    }
+
+
+def planning_files(arms: Sequence[Arm]) -> list[Path]:
+    """What the stage `score_plans` writes."""
+    return [*map(table_file, PLANNING_TABLES), *episode_copies(arms), *weight_links(arms)]
+
+
+def table_files(arms: Sequence[Arm], settings: Report) -> list[Path]:
+    """What the stage `tables` writes."""
+    names = list(PROBING_TABLES)
+    if settings.breakdowns:
+        names.append("breakdowns")
+    if any(arm.interventions for arm in arms):
+        names += INTERVENTION_TABLES
+    asked = (table_file(name, s) for name in settings.tables for s in ("csv", "md", "tex"))
+    return [*map(table_file, names), *asked, *probe_links(arms), Path("study.json")]
+
+
+def figure_names(arms: Sequence[Arm]) -> list[str]:
+    """Each figure as `{kind}-{dataset}`, without the kinds that cannot have data."""
+    names = []
+    for arm in arms:
+        possible = {
+            "abstractions": True,
+            "planning": True,
+            "predicates": True,
+            "embeddings": True,
+            "loss": any(run.subject.tuned for run in arm.runs),
+            "layers": arm.sweeps_layers,
+            "series": arm.in_series,
+            "interventions": arm.interventions is not None,
+        }
+        names += [f"{kind}-{arm.dataset}" for kind, drawn in possible.items() if drawn]
+    return list(dict.fromkeys(names))
+
+
+def figure_files(arms: Sequence[Arm]) -> list[Path]:
+    """What the stage `figures` writes."""
+    return [figure_file(name, s) for name in figure_names(arms) for s in ("png", "pdf", "csv")]
