@@ -29,7 +29,12 @@ _FIRST_COLUMNS = {
     ],
     "breakdowns": ["predicate", "by", "group", "episodes"],
 }
-_ALWAYS_IN_RECOVERY = ("linear", "implied", "verdict")
+_LAST_COLUMNS = {
+    "probes": ["levels", "near_ceiling", "embedding_recovery"],
+    "recovery": ["levels", "near_ceiling", "linear", "implied", "implied_by", "verdict"],
+    "abstractions": ["predicates", "net_predicates"],
+    "differences": ["net_difference"],
+}
 
 
 def _selected_embeddings(arms: Sequence[Arm]) -> dict[str, dict[str, str]]:
@@ -78,9 +83,7 @@ def probing_tables(arms: Sequence[Arm], settings: Report) -> dict[str, pd.DataFr
         others = [outcome for _, outcome in outcomes]
         for identity, outcome in outcomes:
             rows["differences"] += [identity | row for row in differences(outcome, others)]
-    tables = {name: table(own, _FIRST_COLUMNS[name]) for name, own in rows.items()}
-    recovery = tables["recovery"]
-    tables["recovery"] = recovery.reindex(
-        columns=[*dict.fromkeys([*recovery, *_ALWAYS_IN_RECOVERY])]
-    )
-    return tables
+    return {
+        name: table(own, _FIRST_COLUMNS[name], _LAST_COLUMNS.get(name, ()))
+        for name, own in rows.items()
+    }

@@ -27,10 +27,14 @@ def identified(arms: Iterable[Arm]) -> list[tuple[Row, Arm]]:
     return list(distinct.values())
 
 
-def table(rows: Sequence[Row], first: Sequence[str] = ()) -> pd.DataFrame:
-    """The rows under the identifying columns, then those in `first`, and then the others."""
+def table(rows: Sequence[Row], first: Sequence[str] = (), last: Sequence[str] = ()) -> pd.DataFrame:
+    """The rows under the identifying columns, then those in `first`, and then the others.
+
+    The columns in `first` and in `last` are there even if no row has them.
+    """
     found = pd.DataFrame(rows)
-    found = found.reindex(columns=list(dict.fromkeys([*IDENTITY, *first, *found])))
+    found = found.reindex(columns=list(dict.fromkeys([*IDENTITY, *first, *found, *last])))
+    found = found.astype({name: "str" for name in IDENTITY if name != "step"})
     return found.astype({name: "Int64" for name in _WHOLE_NUMBERS if name in found})
 
 

@@ -1,6 +1,6 @@
 """The stage `figures`: each dataset's figures, as PNG and PDF, with the CSV behind each."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -13,12 +13,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from worldprobe.analysis.rows import latest
-from worldprobe.formats.arms import IDENTITY
-from worldprobe.formats.study import read_tables
+from worldprobe.analysis.rows import Tables, latest
+from worldprobe.formats.arms import ARMS, IDENTITY
+from worldprobe.formats.study import read_study, read_tables
 from worldprobe.formats.tables import write_csv
-from worldprobe.report import plots
+from worldprobe.io.files import atomically
+from worldprobe.report import interventions, plots
 from worldprobe.report.formats import arm_titles
+from worldprobe.report.outputs import figure_file, figure_names
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -36,6 +38,11 @@ CAPTIONS = {
     "layers": "Net recovery at each layer. Grey cells have a baseline near the ceiling.",
     "series": "Recovery and success over training.",
     "loss": "Training loss, with its running mean.",
+    "interventions": "How often an intervention gives the plan of the edited problem, with its controls.",
+}
+_SAVING: dict[str, dict[str, Any]] = {
+    "png": {"dpi": 150},
+    "pdf": {"metadata": {"CreationDate": None}},
 }
 Plot = Callable[[pd.DataFrame, Axes], None]
 
@@ -47,7 +54,7 @@ class Sheet:
     rows: pd.DataFrame
     panels: list[tuple[str, pd.DataFrame, Plot]]
     size: tuple[float, float]
-    """Of one panel, in inches."""
+    """The size of one panel, in inches."""
     across: int = 3
 
     def draw(self) -> Figure:
@@ -79,13 +86,35 @@ class Sheet:
                 )
         return figure
 
+    def drawn(self) -> tuple[pd.DataFrame, Figure]:
+        return self.rows, self.draw()
+
+
+@dataclass(frozen=True)
+class CausalSheet:
+    """The figure of one dataset's causal tests, which chooses its own rows and panels."""
+
+    tables: dict[str, pd.DataFrame]
+    dataset: str
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        return self.tables["interventions"]
+
+    def draw(self) -> Figure:
+        return self.drawn()[1]
+
+    def drawn(self) -> tuple[pd.DataFrame, Figure]:
+        with mpl.rc_context(STYLE):
+            return interventions.draw(self.tables, self.dataset)
+
 
 def _by_arm(rows: pd.DataFrame, plot: Plot, size: tuple[float, float]) -> Sheet:
     groups = rows.groupby(arm_titles(rows), sort=False)
     return Sheet(rows, [(str(title), own, plot) for title, own in groups], size)
 
 
-def _sheets(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, Sheet]]:
+def _sheets(tables: Tables) -> Iterator[tuple[str, Sheet]]:
     planning, levels, recovery, probes = (
         latest(tables[n]) for n in ("planning", "abstractions", "recovery", "probes")
     )
@@ -126,21 +155,32 @@ def _sheets(tables: Mapping[str, pd.DataFrame]) -> Iterator[tuple[str, Sheet]]:
     )
 
 
-def sheets(tables: Mapping[str, pd.DataFrame]) -> dict[str, Sheet]:
+def _every_sheet(tables: Tables) -> Iterator[tuple[str, Sheet | CausalSheet]]:
+    for dataset in tables["planning"]["dataset"].unique():
+        own = {name: rows[rows["dataset"] == dataset] for name, rows in tables.items()}
+        for kind, sheet in _sheets(own):
+            yield f"{kind}-{dataset}", sheet
+        if "interventions" in own:
+            yield f"interventions-{dataset}", CausalSheet(own, dataset)
+
+
+def sheets(tables: Tables) -> dict[str, Sheet | CausalSheet]:
     """Every figure that has data, named `{kind}-{dataset}`."""
-    return {
-        f"{kind}-{dataset}": sheet
-        for dataset in tables["planning"]["dataset"].unique()
-        for kind, sheet in _sheets({name: t[t["dataset"] == dataset] for name, t in tables.items()})
-        if len(sheet.rows)
-    }
+    return {name: sheet for name, sheet in _every_sheet(tables) if len(sheet.rows)}
+
+
+def _blank() -> Figure:
+    figure = Figure((6, 1))
+    figure.text(0.5, 0.5, "This study has no data for this figure.", ha="center", va="center")
+    return figure
 
 
 def figures(out: Path, output: Path, after: Path) -> None:
-    folder = output / "figures"
-    for name, sheet in sheets(read_tables(output)).items():
-        write_csv(sheet.rows, folder / f"{name}.csv")
-        figure = sheet.draw()
-        with mpl.rc_context(STYLE):
-            figure.savefig(folder / f"{name}.png", dpi=150)
-            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+    available = dict(_every_sheet(read_tables(output)))
+    for name in figure_names(ARMS.validate_python(read_study(output)["arms"])):
+        sheet = available[name]
+        rows, figure = sheet.drawn() if len(sheet.rows) else (sheet.rows, _blank())
+        write_csv(rows, output / figure_file(name, "csv"))
+        for suffix, options in _SAVING.items():
+            with mpl.rc_context(STYLE), atomically(output / figure_file(name, suffix)) as scratch:
+                figure.savefig(scratch, format=suffix, **options)

@@ -7,9 +7,9 @@ from pathlib import Path
 from worldprobe.config import Report
 from worldprobe.formats.arms import Arm, Run
 from worldprobe.formats.subject import weights_folder
+from worldprobe.formats.trials_tables import TABLES as INTERVENTION_TABLES
 from worldprobe.io.digests import digest
 
-INTERVENTION_TABLES = ("interventions",)
 PLANNING_TABLES = ("planning", "lengths", "failures", "loss", "overlap")
 PROBING_TABLES = ("probes", "recovery", "abstractions", "differences", "leads")
 RESERVED = (*PLANNING_TABLES, *PROBING_TABLES, "breakdowns", *INTERVENTION_TABLES)
@@ -84,12 +84,17 @@ def planning_files(arms: Sequence[Arm]) -> list[Path]:
     return [*map(table_file, PLANNING_TABLES), *episode_copies(arms), *weight_links(arms)]
 
 
+def has_causal_tables(arms: Sequence[Arm]) -> bool:
+    """Whether any arm is intervened on, or probed at further sites."""
+    return any(arm.interventions or arm.runs[0].site_probes for arm in arms)
+
+
 def table_files(arms: Sequence[Arm], settings: Report) -> list[Path]:
     """What the stage `tables` writes."""
     names = list(PROBING_TABLES)
     if settings.breakdowns:
         names.append("breakdowns")
-    if any(arm.interventions for arm in arms):
+    if has_causal_tables(arms):
         names += INTERVENTION_TABLES
     asked = (table_file(name, s) for name in settings.tables for s in ("csv", "md", "tex"))
     return [*map(table_file, names), *asked, *probe_links(arms), Path("study.json")]

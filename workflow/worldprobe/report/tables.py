@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from worldprobe.analysis import interventions
 from worldprobe.analysis.layouts import tidy
 from worldprobe.analysis.probing import probing_tables
 from worldprobe.config import Report
@@ -19,6 +20,8 @@ from worldprobe.report.summary import write_summary
 
 def tables(out: Path, output: Path, after: Path, arms: list[Arm], settings: Report) -> None:
     built = probing_tables(arms, settings)
+    if outputs.has_causal_tables(arms):
+        built |= interventions.build(arms, settings.bootstrap)
     for name, rows in built.items():
         write_csv(rows, output / table_file(name))
     built |= {name: read_csv(output / table_file(name)) for name in outputs.PLANNING_TABLES}
