@@ -42,7 +42,7 @@ def tidy(table: Table, tables: Tables, blocks: Mapping[str, int]) -> pd.DataFram
         if wanted and column in rows:
             rows = rows[rows[column].isin(wanted)]
     if table.also_layer is not None and table.of == "recovery":
-        from_end = states["model"].map(blocks) + 1 if table.also_layer < 0 else 0
+        from_end = states["model"].map(blocks).astype(int) + 1 if table.also_layer < 0 else 0
         there = states[states["layer"] == table.also_layer + from_end]
         other = there[[*setting, "embedding"]].assign(
             also_layer=there["layer"], also_recovery=there["recovery"]
