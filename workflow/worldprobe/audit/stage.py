@@ -14,6 +14,7 @@ from worldprobe.io.files import write_json
 from worldprobe.worlds import World
 from worldprobe.worlds.base import ABSTRACTIONS
 from worldprobe.worlds.catalogue import WorldRef, load_world
+from worldprobe.worlds.pddl.world import PddlWorld
 
 DEFINITIONS = {
     "world": "merged states have the same rewards, and the same next abstract states",
@@ -69,12 +70,15 @@ def _same_partition(instance: Instance, first: list[str], second: list[str]) -> 
 
 
 def audit_world(world: World[Any]) -> dict[str, Any]:
-    instances, warnings = [], []
+    instances = []
+    warnings = list(world.warnings) if isinstance(world, PddlWorld) else []
     for title, seeds in world.instances().items():
         try:
             instances.append(Instance(world, title, seeds))
         except InputError as error:
             warnings.append(f"{title} was left out: {error}")
+    if isinstance(world, PddlWorld) and not world.given:
+        raise NotAudited("a PDDL domain is audited on its `problems` (--problems), and has none")
     if not instances:
         raise NotAudited("; ".join(["`instances` gives nothing to enumerate", *warnings]))
     members = {

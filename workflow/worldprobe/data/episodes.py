@@ -8,12 +8,14 @@ from typing import Any
 from worldprobe.config import Dataset, Split
 from worldprobe.data.problems import read_problems
 from worldprobe.data.sampling import gold_plan, sample_split
+from worldprobe.data.structures import sample_by_structure
 from worldprobe.errors import InputError
 from worldprobe.formats.episodes import Episode, read_episodes, write_episodes
 from worldprobe.io.digests import digest
 from worldprobe.worlds import Problem, World, play
 from worldprobe.worlds.catalogue import is_file, load_world, reference
 from worldprobe.worlds.contract import check_problems
+from worldprobe.worlds.pddl.world import PddlWorld
 from worldprobe.worlds.text import render
 
 __all__ = ["make_episode", "read_episodes", "synthesize"]
@@ -30,6 +32,7 @@ def make_episode(world: World[Any], problem: Problem, dataset: Dataset, name: st
         sentence = world.say(action, short)
         said.append(play.Said(action, start, start + len(sentence.rstrip(".").split()[0])))
         start += len(sentence) + 1
+    nameless = type(world).structure  # the default keeps the names, so it says nothing
     return Episode(
         episode=name,
         variant=problem["variant"],
@@ -44,7 +47,7 @@ def make_episode(world: World[Any], problem: Problem, dataset: Dataset, name: st
         verb_ends=[s.verb_end for s in said],
         optimal_length=len(world.plan(state)),
         identity=digest(world.identity(problem)),
-        structure=digest(world.structure(state)),
+        structure="" if nameless is World.structure else digest(world.structure(state)),
     )
 
 
@@ -52,6 +55,8 @@ def synthesize(out: Path, dataset: Dataset, split: Split) -> str:
     world = load_world(reference(dataset))
     if split in dataset.files:
         problems = [problem for _, problem, _ in read_problems(Path(dataset.files[split]), world)]
+    elif isinstance(world, PddlWorld):
+        problems = sample_by_structure(world, dataset, split)
     else:
         problems = sample_split(world, dataset, split)
     if is_file(dataset.world):  # or its faults would show only after training

@@ -13,6 +13,7 @@ from worldprobe.formats.episodes import Episode, read_episodes
 from worldprobe.formats.labels import LABELS, Declaration, column, write_declarations
 from worldprobe.worlds import Predicate, World
 from worldprobe.worlds.catalogue import WorldRef, load_world
+from worldprobe.worlds.pddl.world import PddlWorld
 from worldprobe.worlds.play import current, walk
 
 
@@ -32,6 +33,8 @@ def label_episode(
     start = world.start(problem)
     at_start = {p.name: _slots(p, start) for p in predicates}
     entities = json.dumps({kind: list(names) for kind, names in world.entities(start).items()})
+    # The history baseline finds entities in actions by the names that the text gives them.
+    in_names = world.in_names if isinstance(world, PddlWorld) else str
     for step, action in enumerate(episode.plan):
         if episode.starts[step] < 0:
             continue
@@ -42,11 +45,12 @@ def label_episode(
             else [i for i, slot in enumerate(slots) if [slot] != at_start[name][i : i + 1]]
             for name, slots in values.items()
         }
+        history = [*problem.get("history", []), *episode.plan[:step]]
         yield {
             "episode": episode.episode,
             "step": step,
             "action": action,
-            "history": json.dumps([*problem.get("history", []), *episode.plan[:step]]),
+            "history": json.dumps([in_names(past) for past in history]),
             "entities": entities,
             "changed": json.dumps(changed),
             **{column(name): json.dumps(slots) for name, slots in values.items()},

@@ -25,6 +25,10 @@ def split_of(identity: str) -> Split:
     return _OWNERS[zlib.crc32(identity.encode()) % 251 % len(_OWNERS)]
 
 
+def share_of(split: Split) -> str:
+    return f"{_OWNERS.count(split)}/{len(_OWNERS)}"
+
+
 def sample_split(world: World[Any], dataset: Dataset, split: Split) -> list[Problem]:
     """Distinct problems, with equal shares of each variant and plan length."""
     count = getattr(dataset, split)
@@ -42,7 +46,7 @@ def sample_split(world: World[Any], dataset: Dataset, split: Split) -> list[Prob
                     f"{split}: {count} problems were asked for, but after {len(found)} the world "
                     f"gives no new one with a plan of {missing[0]} actions; lower `{split}`, "
                     f"change `plan_length`, or enlarge the world (this split owns "
-                    f"{_OWNERS.count(split)}/{len(_OWNERS)} of all problems)"
+                    f"{share_of(split)} of all problems)"
                 )
             misses += 1
             problem = {

@@ -1,5 +1,6 @@
 """References to worlds, and finding the world behind one."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,9 @@ from pydantic import BaseModel, model_validator
 
 from worldprobe.config import Dataset
 from worldprobe.errors import InputError, unknown
-from worldprobe.io.digests import file_digest
+from worldprobe.io.digests import digest
 from worldprobe.worlds import World, scripts
+from worldprobe.worlds.pddl import files as pddl
 from worldprobe.worlds.replace.world import WORLDS
 
 BUILT_IN: dict[str, World[Any]] = {world.name: world for world in WORLDS}
@@ -23,6 +25,8 @@ class WorldRef(BaseModel, frozen=True):
     problems: tuple[str, ...] = ()
     files: dict[str, str] = {}
     """The digest of each of the user's files that the world depends on."""
+    packaged: str = ""
+    """One digest of the files that come with worldprobe, whose paths differ among installations."""
 
     @model_validator(mode="before")
     @classmethod
@@ -31,23 +35,40 @@ class WorldRef(BaseModel, frozen=True):
 
 
 def is_file(world: str) -> bool:
-    return world.endswith(".py")
+    return world.endswith(".py") or world.lower().endswith(".pddl")
 
 
 def reference(dataset: Dataset) -> WorldRef:
     """The dataset's world, with its files as they are now."""
     ref = WorldRef(name=dataset.world, templates=dataset.templates, problems=dataset.problems)
     load_world(ref)
-    files = scripts.load(Path(ref.name)).files if is_file(ref.name) else ()
-    return ref.model_copy(update={"files": {str(file): file_digest(file) for file in files}})
+    if ref.name.endswith(".py"):
+        digests = scripts.load(Path(ref.name)).files
+    else:
+        digests = {} if ref.name in BUILT_IN else dict(_pddl_files(ref).digests())
+    ours = [own for file, own in digests.items() if file.is_relative_to(pddl.PACKAGED)]
+    theirs = (file for file in digests if not file.is_relative_to(pddl.PACKAGED))
+    return ref.model_copy(
+        update={
+            "files": {os.path.relpath(file): digests[file] for file in theirs},
+            "packaged": digest(ours) if ours else "",
+        }
+    )
 
 
 def load_world(world: WorldRef | str) -> World[Any]:
-    name = WorldRef.model_validate(world).name
-    if not is_file(name):
-        if name not in BUILT_IN:
-            raise unknown("world", name, BUILT_IN)
-        return BUILT_IN[name]
-    if not Path(name).is_file():
-        raise InputError(f"the world file {name} does not exist")
-    return scripts.load(Path(name)).world
+    ref = WorldRef.model_validate(world)
+    if not is_file(ref.name):
+        if ref.name not in (names := [*BUILT_IN, *pddl.BUILT_IN]):
+            raise unknown("world", ref.name, names)
+    elif not Path(ref.name).is_file():
+        raise InputError(f"the world file {ref.name} does not exist")
+    if ref.name not in BUILT_IN and not ref.name.endswith(".py"):
+        return _pddl_files(ref).load()
+    if ref.templates or ref.problems:
+        raise InputError(f"`templates` and `problems` are for a PDDL domain, not for {ref.name}")
+    return BUILT_IN.get(ref.name) or scripts.load(Path(ref.name)).world
+
+
+def _pddl_files(ref: WorldRef) -> pddl.Files:
+    return pddl.find(ref.name, ref.templates, ref.problems)

@@ -9,6 +9,7 @@ from typing import Any
 from worldprobe.errors import InputError, unknown
 from worldprobe.worlds.base import ABSTRACTIONS, Problem, World
 from worldprobe.worlds.play import current, parse, walk, write_answer
+from worldprobe.worlds.relations import members
 from worldprobe.worlds.text import render
 
 SEARCHED_LENGTH = 4
@@ -85,7 +86,8 @@ def entities_are_mentioned(world: World[Any], problem: Problem) -> None:
             world.entities(state) == world.entities(states[0]), "an action changes the entities"
         )
     for names in world.entities(states[0]).values():
-        _require(mentioned >= {*names}, f"no Mention of {sorted({*names} - mentioned)}")
+        missing = {name for candidate in names for name in members(candidate)} - mentioned
+        _require(not missing, f"no Mention of {sorted(missing)}")
 
 
 def predicates_fit_their_kind(world: World[Any], problem: Problem) -> None:

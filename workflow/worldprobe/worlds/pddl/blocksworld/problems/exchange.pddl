@@ -1,0 +1,5 @@
+(define (problem exchange)
+  (:domain blocksworld)
+  (:objects red blue black pink)
+  (:init (idle) (grounded red) (on blue red) (uncovered blue) (grounded black) (on pink black) (uncovered pink))
+  (:goal (and (on blue black) (on pink red))))

@@ -1,0 +1,5 @@
+(define (problem pairs)
+  (:domain blocksworld)
+  (:objects green white black pink)
+  (:init (idle) (grounded green) (on white green) (on black white) (on pink black) (uncovered pink))
+  (:goal (and (on green black) (on white pink))))

@@ -1,0 +1,147 @@
+"""The predicates that follow from a domain: its facts, the goal, and what is best to do."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import product
+from math import inf, prod
+from random import Random
+from typing import Any
+
+from worldprobe.worlds.base import Predicate
+from worldprobe.worlds.pddl import search
+from worldprobe.worlds.pddl.domain import Atom, Domain
+from worldprobe.worlds.pddl.grounding import Setting
+from worldprobe.worlds.pddl.state import State
+from worldprobe.worlds.pddl.templates import Templates
+from worldprobe.worlds.pddl.wording import names
+from worldprobe.worlds.relations import related
+
+ARGUMENTS = "arguments"
+"""The candidates of the predicates about actions: every tuple that some action takes."""
+MAX_FALSE_STATICS = 200
+"""A static relation's candidates are its true tuples, and at most this many others."""
+_ABOUT_PLANS = ("distance", "optimalVerbs", "optimal", "sideways", "legal")
+
+
+def label_names(domain: Domain) -> dict[tuple[str, str], str]:
+    """A name such as `goal_in_city` for each prefix and PDDL predicate. None is used twice."""
+    found: dict[tuple[str, str], str] = {}
+    for prefix, predicate in product(("", "goal_", "goal_not_"), domain.predicates):
+        name = prefix + predicate.replace("-", "_")
+        while name in (*_ABOUT_PLANS, *found.values()):
+            name += "_"
+        found[prefix, predicate] = name
+    return found
+
+
+def _named(templates: Templates, setting: Setting, tuples: Iterable[Sequence[str]]) -> list[str]:
+    own = names(templates, setting)
+    return sorted({related(own[identifier] for identifier in objects) for objects in tuples})
+
+
+def _static_tuples(setting: Setting, predicate: str) -> set[Atom]:
+    true = {atom[1:] for atom in setting.statics if atom[0] == predicate}
+    places = [setting.of_type(types) for types in setting.domain.predicates[predicate]]
+    if len(places) == 1 or prod(map(len, places)) <= MAX_FALSE_STATICS:
+        return true | set(product(*places))
+    rng = Random(predicate)
+    return true | {tuple(map(rng.choice, places)) for _ in range(MAX_FALSE_STATICS)}
+
+
+@lru_cache(maxsize=64)
+def _entities(
+    templates: Templates, setting: Setting, others: frozenset[Atom]
+) -> dict[str, Sequence[str]]:
+    domain = setting.domain
+    tuples: dict[str, set[Atom]] = {
+        "objects": {(identifier,) for identifier in setting.types},
+        ARGUMENTS: {tuple(action.split()[1:]) for action in setting.actions},
+    }
+    for predicate in (name for name, places in domain.predicates.items() if places):
+        own = {atom[1:] for atom in (*setting.atoms, *others) if atom[0] == predicate}
+        static = predicate not in domain.fluents
+        tuples[f"of {predicate}"] = _static_tuples(setting, predicate) if static else own
+    return {kind: _named(templates, setting, own) for kind, own in tuples.items()}
+
+
+def entities(templates: Templates, state: State) -> dict[str, Sequence[str]]:
+    """The objects, and for each predicate the tuples of which it could be true."""
+    stated = state.facts | {atom for atom, _ in state.goal}
+    return _entities(templates, state.setting, stated.difference(state.setting.atoms))
+
+
+def _about_facts(domain: Domain, templates: Templates, given: Collection[State]) -> list[Predicate]:
+    def true(state: State) -> Iterable[Atom]:
+        return state.facts | state.setting.statics
+
+    def wanted(sign: bool) -> Callable[[State], Iterable[Atom]]:
+        return lambda state: (atom for atom, own in state.goal if own == sign)
+
+    def value(
+        atoms: Callable[[State], Iterable[Atom]], predicate: str, optional: bool, state: State
+    ) -> Any:
+        own = [atom[1:] for atom in atoms(state) if atom[0] == predicate]
+        if optional and not own:
+            return None
+        return _named(templates, state.setting, own) if domain.predicates[predicate] else bool(own)
+
+    in_goals = {(atom[0], sign) for state in given for atom, sign in state.goal}
+    in_goals = in_goals or {(predicate, True) for predicate in domain.fluents}
+    read = {atom[0] for schema in domain.schemas for atom, _ in schema.precondition}
+    read |= {predicate for predicate, _ in in_goals}
+    predicates = []
+    for (prefix, predicate), name in label_names(domain).items():
+        if prefix and predicate not in domain.fluents:
+            continue
+        sign = prefix != "goal_not_"
+        optional = bool(prefix) and (predicate, sign) not in in_goals
+        levels = ("raw", "world") if predicate in read else ("raw",)
+        reading = partial(value, wanted(sign) if prefix else true, predicate, optional)
+        found = Predicate(name, "class", reading, () if optional else levels, optional=optional)
+        if domain.predicates[predicate]:
+            found = replace(found, kind="set", candidates=f"of {predicate}")
+        predicates.append(found)
+    return predicates
+
+
+def _about_plans(domain: Domain, templates: Templates) -> list[Predicate]:
+    def by_verb(state: State, actions: Iterable[str]) -> list[list[str]]:
+        """A slot for each of the domain's actions, with the set of its arguments."""
+        words = [action.split() for action in actions]
+        return [
+            _named(templates, state.setting, (w[1:] for w in words if w[0] == schema.name))
+            for schema in domain.schemas
+        ]
+
+    def distance(state: State) -> int | str:
+        steps = search.distance(state)
+        return "never" if steps == inf else int(steps)
+
+    def verbs(state: State) -> list[str]:
+        return sorted({action.split()[0] for action in search.costing(state, 0)})
+
+    def optimal(state: State) -> list[list[str] | None]:
+        return [slot or None for slot in by_verb(state, search.costing(state, 0))]
+
+    def sideways(state: State) -> list[list[str]] | None:
+        try:
+            return by_verb(state, search.costing(state, 1))
+        except search.BeyondLimit:  # it searches one action further than the planner does
+            return None
+
+    def legal(state: State) -> list[list[str]] | None:
+        return None if state.solved else by_verb(state, search.legal(state))
+
+    return [
+        Predicate("legal", "set", legal, ("q",), ARGUMENTS, slotted=True),
+        Predicate("distance", "class", distance, ("q",)),
+        Predicate("sideways", "set", sideways, ("q",), ARGUMENTS, slotted=True),
+        Predicate("optimalVerbs", "class", verbs, ("q", "pi")),
+        Predicate("optimal", "set", optimal, ("q", "pi"), ARGUMENTS, True, position="verb"),
+    ]
+
+
+def derive(domain: Domain, templates: Templates, given: Collection[State]) -> list[Predicate]:
+    """The goals of the given problems decide which of the goal's predicates are probed."""
+    return [*_about_facts(domain, templates, given), *_about_plans(domain, templates)]

@@ -1,0 +1,112 @@
+"""A domain's wording: the user's YAML, in PlanBench's layout, laid over a plain default."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from worldprobe.errors import InputError, in_words, unknown
+from worldprobe.worlds.pddl.domain import Domain
+from worldprobe.worlds.relations import JOINT
+from worldprobe.worlds.text import Mention
+
+_YAML_BOOLEANS = {True: ("on", "yes", "true"), False: ("off", "no", "false")}
+
+
+class Template(NamedTuple):
+    """A text with blanks. There is one more piece of text than there are blanks."""
+
+    texts: list[str]
+    blanks: list[int]
+    """Which argument fills each blank."""
+
+    @classmethod
+    def read(cls, text: str, arity: int, key: str) -> "Template":
+        pieces = re.split(r"\{(\d{0,3})\}", text)
+        blanks = [int(number or i) for i, number in enumerate(pieces[1::2])]
+        if re.search(r"[{}]", "".join(pieces[::2])):
+            raise InputError(f"{key}: write a blank as {{}}, or with its number as {{0}}")
+        if max(blanks, default=-1) >= arity:
+            raise InputError(f"{key}: has a blank beyond its {arity} arguments")
+        return cls(pieces[::2], blanks)
+
+    def fill(self, arguments: Sequence[Iterable[str]]) -> Iterator[str]:
+        """The text in pieces, given each argument in pieces."""
+        yield self.texts[0]
+        for blank, text in zip(self.blanks, self.texts[1:], strict=True):
+            yield from arguments[blank]
+            yield text
+
+    def about(self, names: Iterable[str]) -> list[str]:
+        return [piece for piece in self.fill([[Mention(name)] for name in names]) if piece]
+
+
+class _File(BaseModel, frozen=True, coerce_numbers_to_str=True):
+    """PlanBench's files have further keys, for its own scripts, which are passed over."""
+
+    domain_intro: str | None = None
+    actions: dict[bool | str, str] = {}
+    predicates: dict[bool | str, str | None] = {}
+    encoded_objects: dict[bool | str, str] = {}
+    start_sentence: str = "At the start: {}."
+    goal_sentence: str = "The goal: {}."
+
+
+class Templates:
+    def __init__(self, domain: Domain, data: Mapping[str, Any] | None) -> None:
+        try:
+            file = _File.model_validate(data or {})
+        except ValidationError as error:
+            raise InputError(str(in_words(error)).splitlines()[0]) from None
+        if data is not None and not (file.actions or file.predicates):
+            raise InputError("it has neither `actions` nor `predicates`")
+        self.intro = file.domain_intro and file.domain_intro.strip()
+        self.start = Template.read(file.start_sentence, 1, "start_sentence")
+        self.goal = Template.read(file.goal_sentence, 1, "goal_sentence")
+        if not (self.start.blanks and self.goal.blanks):
+            raise InputError("start_sentence and goal_sentence each need a blank, {}")
+        arities = {schema.name: len(schema.parameters) for schema in domain.schemas}
+        self.actions = _section("actions", file.actions, arities, {})
+        for name, template in self.actions.items():
+            if not re.match(r"[^\W\d_]\S*( |$)", "{}".join(template.texts)):
+                raise InputError(f"actions.{name}: must start with its verb")
+        arities = {name: len(types) for name, types in domain.predicates.items()}
+        kinds = {name: f"{{}} is of type {name}" for name in domain.parents if name not in arities}
+        self.facts = _section("predicates", file.predicates, arities, kinds)
+        """For each predicate and each type."""
+        self.plain = {name: _plain(name, n) for name, n in (arities | {"=": 2}).items()}
+        self._names = {str(k).lower(): " ".join(v.split()) for k, v in file.encoded_objects.items()}
+        for key, name in self._names.items():
+            if not name or JOINT in name:
+                raise InputError(f"encoded_objects.{key}: must be a name, without{JOINT.rstrip()}")
+
+    def name(self, identifier: str) -> str:
+        """An object's name in the text: its own entry, or its prefix's, filled with its numbers."""
+        numbers = re.findall(r"\d+", identifier)
+        prefix = re.split(r"[^a-z]", identifier)[0]
+        for key, values in ((identifier, []), (prefix, numbers), (identifier[0], numbers)):
+            first, *rest = self._names.get(key, "").split("{}")
+            if (first or rest) and len(rest) == len(values) and (values or key == identifier):
+                return first + "".join(map(str.__add__, values, rest))
+        return identifier
+
+
+def _plain(name: str, arity: int) -> Template:
+    return Template.read(name + " {}" * arity, arity, name)
+
+
+def _section(
+    section: str, given: Mapping[Any, str | None], arities: dict[str, int], kinds: dict[str, str]
+) -> dict[str, Template]:
+    templates = {name: _plain(name, arity) for name, arity in arities.items()}
+    templates |= {name: Template.read(text, 1, name) for name, text in kinds.items()}
+    for key, text in given.items():
+        # YAML reads a bare `on` as true.
+        spellings = _YAML_BOOLEANS.get(key) or (key.lower(),)
+        name = next((word for word in spellings if word in templates), None)
+        if name is None:
+            raise unknown(f"key of {section}:", spellings[0], templates)
+        text = " ".join((text or "").split()).rstrip(".")
+        templates[name] = Template.read(text, arities.get(name, 1), f"{section}.{name}")
+    return templates
