@@ -15,6 +15,18 @@ def decide(kind: str, logits: npt.NDArray[Any], mask: Bools) -> Bools:
     return (logits > 0) & mask if kind == "set" else best_of(logits, mask)
 
 
+def best_on_validation(targets: Targets, logits: npt.NDArray[Any]) -> Bools:
+    """For each slot, the answers of the fit that is most often right on validation.
+
+    `logits` is (fits, held-out states, slots, options), and the result has no axis of fits.
+    """
+    held_out = ~targets.split("probe")
+    answers = decide(targets.kind, logits, targets.mask[held_out])
+    right = (answers == targets.truth[held_out]).all(-1)
+    best = right[:, targets.split("validation")[held_out]].sum(1).argmax(0)
+    return np.take_along_axis(answers, best[None, None, :, None], 0)[0, ...]
+
+
 def chance(targets: Targets) -> npt.NDArray[np.float64]:
     """(states, slots): the probability that RANDOM gives the true answer."""
     truth, mask, rates = targets.truth, targets.mask, targets.rates()
@@ -73,6 +85,11 @@ class Tabulator:
             self.targets.answer(i, row)
             for i, row in zip(states.tolist(), chosen.tolist(), strict=True)
         ]
+
+    def whole(self, chosen: Bools) -> pd.DataFrame:
+        """The table of a baseline that answers for all slots, and gives no probabilities."""
+        slots = list(range(len(self.targets.slots)))
+        return self.table(0, slots, chosen, np.full(chosen.shape[:2], np.nan))
 
     def table(
         self, seed: int, slots: list[int], chosen: Bools, bits: npt.NDArray[Any]

@@ -1,8 +1,8 @@
 """The stage `train_probes`: every probe and baseline for one model. It resumes probe by probe."""
 
 import json
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 
@@ -13,14 +13,17 @@ from safetensors.torch import save_file
 from worldprobe.config import Probe
 from worldprobe.formats.dumps import Dump
 from worldprobe.formats.labels import LABELS, Declaration, read_declarations, write_declarations
-from worldprobe.formats.probes import INDEX, Design
+from worldprobe.formats.probes import INDEX, Design, Implication
 from worldprobe.io.files import atomically
 from worldprobe.io.progress import pausable, progress
 from worldprobe.probes import features
-from worldprobe.probes.features import Features, Ints, Vectors
+from worldprobe.probes.features import Features
+from worldprobe.probes.implied import Implied
+from worldprobe.probes.linear import linear_answers
 from worldprobe.probes.predictions import Tabulator, chance, constant_answers, decide
 from worldprobe.probes.targets import Targets, build_targets, control_task
 from worldprobe.probes.training import fit
+from worldprobe.probes.vectors import Ints, Vectors
 
 HISTORY_PROBE = Probe(width=(64,), epochs=15, learning_rate=1e-2, batch_size=128, standardize=False)
 """The history is a few counts, whatever the model, so its probe has settings of its own."""
@@ -48,6 +51,7 @@ class _Bench:
     ) -> None:
         self.out, self.targets, self.dump, self.settings = out, targets, dump, settings
         self.predicate, self.role = predicate, features.role_of(predicate, targets.states)
+        self._implied: Implied | None = None
 
     @cached_property
     def candidates(self) -> Ints:
@@ -66,7 +70,7 @@ class _Bench:
             return features.history_features(self.targets, with_verb=self.role == "verb")
         h = e = None
         if design.layer >= 0:
-            table = self.dump.layer(design.layer)
+            table = features.layer_table(self.dump, design.layer)
             if design.inputs != "embedding":
                 h = Vectors(table, self.targets.states[self.role].to_numpy(np.int64))
             if design.embedding == "contextual":
@@ -83,6 +87,9 @@ class _Bench:
             bits = -np.log2(np.maximum(chance(targets)[held_out], 1 / len(targets.states)))
             yield tabulator.table(0, list(range(len(targets.slots))), chosen, bits)
             return
+        if design.inputs == "linear":
+            yield tabulator.whole(linear_answers(targets, self.features(design)))
+            return
         settings, shape = self.settings, (max(design.width, 1), design.depth)
         if design.inputs == "history":
             settings = HISTORY_PROBE.model_copy(update={"seeds": settings.seeds})
@@ -92,10 +99,16 @@ class _Bench:
             if design.inputs == "state" and settings.keep_weights:
                 about = {"kind": targets.kind, "slots": slots}
                 about |= {"classes": targets.options[0]} if targets.kind == "class" else {}
-                with atomically(design.weights(self.out, fitted.seed, slots[0])) as partial:
-                    save_file(fitted.weights, partial, {"probe": json.dumps(about)})
+                with atomically(design.weights(self.out, fitted.seed, slots[0])) as scratch:
+                    save_file(fitted.weights, scratch, {"probe": json.dumps(about)})
             chosen = decide(targets.kind, fitted.logits, targets.mask[held_out][:, fitted.slots])
             yield tabulator.table(fitted.seed, fitted.slots, chosen, fitted.bits)
+
+    def implied(self, others: Sequence[Declaration], source: str | None) -> Iterator[pd.DataFrame]:
+        """The predictions from the true values of `source`, or without one from all the others."""
+        self._implied = self._implied or Implied(self.targets, others)
+        sources = [source] if source else [other.name for other in others]
+        yield self.real.whole(self._implied.answers(sources))
 
 
 def train_probes(
@@ -110,21 +123,25 @@ def train_probes(
     wanted = settings.predicates or [p.name for p in declared if not p.optional]
     predicates = [p for p in declared if p.name in wanted]
     write_declarations(out, predicates)
-    work = []
+    listed: list[Design] = []
+    work: dict[Design | Implication, Callable[[], Iterable[pd.DataFrame]]] = {}
     for predicate in predicates:
-        if targets := build_targets(states, predicate, settings.candidates):
-            bench = _Bench(out, predicate, targets, dump, settings)
-            work += [
-                (bench, design)
-                for design in dict.fromkeys(designs(predicate, dump.layers, settings))
-            ]
-        else:
+        targets = build_targets(states, predicate, settings.candidates)
+        if not targets:
             print(f"{predicate.name} is n/a: it never varies in training, or a split lacks it")
-    left = [(bench, design) for bench, design in work if not design.predictions(out).exists()]
-    for bench, design in pausable(progress(left, "probes")):
-        table = pd.concat(bench.tables(design), ignore_index=True)
-        with atomically(design.predictions(out)) as partial:
-            table.to_parquet(partial)
-    pd.DataFrame([design for _, design in work], columns=list(Design._fields)).to_parquet(
-        out / INDEX
-    )
+            continue
+        bench = _Bench(out, predicate, targets, dump, settings)
+        own = list(dict.fromkeys(designs(predicate, dump.layers, settings)))
+        listed += own
+        for design in [*own, *(d.linear() for d in own if d.inputs == "state")]:
+            work[design] = partial(bench.tables, design)
+        others = [p for p in predicates if p is not predicate]
+        for source in [None, *(p.name for p in others)] if others else []:
+            work[Implication(predicate.name, source)] = partial(bench.implied, others, source)
+    left = [predictor for predictor in work if not predictor.predictions(out).exists()]
+    for predictor in pausable(progress(left, "probes")):
+        # Taken out of `work`, so that a predicate's arrays are freed after its last probe.
+        table = pd.concat(work.pop(predictor)(), ignore_index=True)
+        with atomically(predictor.predictions(out)) as scratch:
+            table.to_parquet(scratch)
+    pd.DataFrame(listed, columns=list(Design._fields)).to_parquet(out / INDEX)
