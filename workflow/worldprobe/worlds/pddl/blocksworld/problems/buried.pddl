@@ -1,5 +1,6 @@
 (define (problem buried)
   (:domain blocksworld)
   (:objects red blue green white)
-  (:init (idle) (grounded red) (on blue red) (on green blue) (uncovered green) (grounded white) (uncovered white))
+  (:init (idle) (grounded red) (on blue red) (on green blue) (uncovered green)
+         (grounded white) (uncovered white))
   (:goal (and (on red white))))

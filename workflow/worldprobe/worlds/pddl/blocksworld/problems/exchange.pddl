@@ -1,5 +1,6 @@
 (define (problem exchange)
   (:domain blocksworld)
-  (:objects red blue black pink)
-  (:init (idle) (grounded red) (on blue red) (uncovered blue) (grounded black) (on pink black) (uncovered pink))
+  (:objects red blue green black pink)
+  (:init (idle) (grounded red) (on blue red) (uncovered blue) (grounded black)
+         (on pink black) (uncovered pink) (grounded green) (uncovered green))
   (:goal (and (on blue black) (on pink red))))

@@ -1,5 +1,6 @@
 (define (problem tower)
   (:domain blocksworld)
-  (:objects red blue green white)
-  (:init (idle) (grounded red) (on blue red) (uncovered blue) (grounded green) (uncovered green) (grounded white) (uncovered white))
+  (:objects red blue green white pink)
+  (:init (idle) (grounded red) (on blue red) (uncovered blue) (grounded green)
+         (on pink green) (uncovered pink) (grounded white) (uncovered white))
   (:goal (and (on white green) (on blue white) (on red blue))))

@@ -1,0 +1,6 @@
+(define (problem roof)
+  (:domain blocksworld)
+  (:objects blue green white black pink)
+  (:init (idle) (grounded blue) (on green blue) (on white green) (uncovered white)
+         (grounded black) (on pink black) (uncovered pink))
+  (:goal (and (on black white))))
