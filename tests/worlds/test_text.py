@@ -24,7 +24,7 @@ PROBLEM = {
         ),
         (
             "Pick up the red key, then move right and put it down.",
-            ["grab key", "move right", "put it down"],
+            ["grab key", "move right", "put key"],
         ),
         ("Step 1: You move left for 2 steps", ["move left"] * 2),
         ("Walk three steps to the right.", ["move right"] * 3),
@@ -32,9 +32,9 @@ PROBLEM = {
         ("Grab jack in the box from nearby container.", ["grab jack in the box"]),
         (
             "GRAB ST. JOHN'S WORT. Put Crème Brûlée in Box B.",
-            ["grab St. John's wort", "put crème brûlée"],
+            ["grab St. John's wort", "put crème brûlée at Box B"],
         ),
-        ("Move up. Move to Box B.", ["move up", "move to box b"]),
+        ("Move up. Move to Box B.", ["move up", "move right"]),
         ("", []),
     ],
 )

@@ -24,10 +24,10 @@ def explanation(world: World[Any], problem: Problem, answer: str | None) -> dict
         | dict(world.details(state)),
     }
     if answer is not None:
-        actions = [said.action for said in play.parse(world, state, problem, answer)]
-        verdict = play.judge(world, state, actions)
+        reading = play.read(world, state, problem, answer)
+        verdict = play.judge(world, state, reading.actions, reading.readable)
         found |= {
-            "actions": actions,
+            "actions": reading.actions,
             "readable": verdict.readable,
             "legal": verdict.legal,
             "success": verdict.success,

@@ -9,7 +9,7 @@ from random import Random
 from typing import Any, Generic, Literal, TypeVar
 
 from worldprobe.errors import InputError
-from worldprobe.worlds.text import plain
+from worldprobe.worlds.text import Unread, plain
 
 Problem = dict[str, Any]
 S = TypeVar("S", bound=Hashable)
@@ -116,12 +116,19 @@ class World(ABC, Generic[S]):
         said = (self.say(a, short) for a in self.actions(state) for short in (True, False))
         return {plain(sentence).split()[0] for sentence in said}
 
+    def verbatim(self, state: S) -> Iterable[str]:
+        """Phrases, besides the entities' names, in which nothing is markup. This is not public."""
+        return {plain(self.say(a, short)) for a in self.actions(state) for short in (True, False)}
+
     def understand(self, sentence: str, state: S, problem: Problem) -> Sequence[str]:
-        """The actions in a sentence that starts with a verb. An unknown one stays unknown."""
+        """The actions in a sentence that starts with a verb. An unknown one stays unknown.
+
+        `state` is the one that the answer has reached. No actions mean that it cannot be read.
+        """
         for action in self.actions(state):
             if plain(sentence) in (plain(self.say(action, True)), plain(self.say(action, False))):
                 return [action]
-        return [plain(sentence)]
+        return [Unread(plain(sentence))]
 
     def plan(self, state: S) -> list[str]:
         """The first shortest plan in the order of `actions`, by breadth-first search."""

@@ -4,19 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from worldprobe.errors import InputError
+from worldprobe.worlds.answers.reading import Said, read
 from worldprobe.worlds.base import Problem, S, World
-from worldprobe.worlds.text import plain, sentences
 
-
-class Said(NamedTuple):
-    """An action in an answer, and where its verb starts and ends.
-
-    Both are -1 for the later actions of one sentence, as in "Move left for 2 steps".
-    """
-
-    action: str
-    start: int
-    verb_end: int
+__all__ = ["Said", "Verdict", "current", "judge", "parse", "read", "walk", "write_answer"]
 
 
 class Verdict(NamedTuple):
@@ -26,19 +17,6 @@ class Verdict(NamedTuple):
     legal_actions: int
     """How many actions come before the first illegal one."""
     readable: bool
-
-    def failure(self, cut_off: bool) -> str:
-        """Why the answer failed, or "" if it did not.
-
-        An illegal action comes before the cut, since no further text could have mended it.
-        """
-        if self.success:
-            return ""
-        if self.readable and not self.legal:
-            return "illegal action"
-        if cut_off:
-            return "cut off"
-        return "goal not reached" if self.readable else "unreadable"
 
 
 def walk(world: World[S], state: S, actions: Iterable[str]) -> list[S]:
@@ -66,24 +44,14 @@ def write_answer(world: World[S], plan: Iterable[str], short: bool) -> str:
 
 
 def parse(world: World[S], state: S, problem: Problem, answer: str) -> list[Said]:
-    """The actions of an answer, up to the stop sentence. Other talk is passed over."""
-    names = [name for kind in world.entities(state).values() for name in kind]
-    verbs = set(world.verbs(state))
-    said = []
-    for start, sentence in sentences(answer, names, verbs):
-        if plain(sentence) == plain(world.stop):
-            break
-        verb = sentence.split()[0]
-        if verb.casefold() in verbs:
-            for i, action in enumerate(world.understand(sentence, state, problem)):
-                said.append(Said(action, -1, -1) if i else Said(action, start, start + len(verb)))
-    return said
+    """The actions of an answer. `read` also tells whether it could be read."""
+    return read(world, state, problem, answer).said
 
 
-def judge(world: World[S], state: S, actions: list[str]) -> Verdict:
+def judge(world: World[S], state: S, actions: list[str], readable: bool = True) -> Verdict:
+    """An empty plan is legal only where the goal holds already."""
     states = walk(world, state, actions)
-    readable = bool(actions) or world.solved(state)
-    legal = readable and len(actions) == len(states) - 1
+    legal = readable and len(actions) == len(states) - 1 and (bool(actions) or world.solved(state))
     success = legal and world.solved(states[-1])
     optimal = success and len(actions) == len(world.plan(state))
     return Verdict(legal, success, optimal, len(states) - 1, readable)

@@ -1,10 +1,14 @@
-"""The rule-based parser for one sentence. It never maps an unknown word to a known one."""
+"""The rule-based parser for one sentence. It never maps an unknown word to a known one.
+
+An action that names the wrong container keeps that name, which makes it illegal.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from worldprobe.worlds.base import Problem
-from worldprobe.worlds.replace.state import COLORS
+from worldprobe.worlds.replace.state import COLORS, OFFSETS, State
+from worldprobe.worlds.text import Unread, plain
 
 VERBS = {
     **dict.fromkeys(("move", "go", "walk"), "move"),
@@ -13,34 +17,92 @@ VERBS = {
     "paint": "paint",
 }
 _NUMBERS = {"a": 1, "one": 1, "once": 1, "two": 2, "twice": 2, "three": 3, "four": 4, "five": 5}
-_COUNT = rf"(?:for |by )?([1-9]\d?|{'|'.join(_NUMBERS)})(?: steps?| times?)?"
-_MOVE = re.compile(rf"(?:{_COUNT} )?(?:to |towards )?(?:the )?([a-z]+)(?: {_COUNT})?(?: to .+)?")
-_BEFORE = re.compile(r"(?:up |down )?(?:the |an? )?")
-_AFTER = re.compile(r"(?: (?:from|out of|in|into|inside|on|at) .+)?")
+_HOLDER = r"container|room|box|crate|basket|bucket"
+
+# In these patterns a container is written <2> and an object [2], by their indexes.
+_MOVE = re.compile(
+    rf" (?:(?:to |towards? )?(?:the |your )?(?P<direction>{'|'.join(OFFSETS)})(?:wards?)?"
+    rf"|(?:(?:in)?to )?(?:the )?(?:next|adjacent|adjoining|neighbou?ring) (?:{_HOLDER})(?: on)?"
+    rf"|(?:for |by )?(?P<count>[1-9]\d?|{'|'.join(_NUMBERS)})(?: more)?"
+    rf"(?: (?:step|time|position|place|{_HOLDER})s?)?"
+    r"|(?:from|at|in|out of) (?:the )?<(?P<origin>\d+)>|towards? (?:the )?<\d+>"
+    r"|(?:(?:to|into|to reach|to get to) )?(?:the )?<(?P<place>\d+)>|back)(?= |$)"
+)
+_HANDLE = re.compile(
+    r"(?: up| down| off| back)?(?: the| an?| one)?(?P<looks>(?: [^\s<[]+)*?) \[(?P<object>\d+)\]"
+    r"(?: up| down| off| back)?(?P<rest>.*)"
+)
+_WHERE = re.compile(
+    r" (?:(?:from|out of|in|into|inside|on|onto|at|to) )?(?:the |this |your |my )?"
+    rf"(?:<(?P<place>\d+)>|(?:nearby |current |same )?(?:container|room)|t?here"
+    r"|hands?|inventory)(?= |$)"
+)
+_COLOR = re.compile(r" (?:(?:to|in|with) )?(?:the colou?r )?([a-z]+)(?: paint)?")
 
 
-def understand(sentence: str, objects: Sequence[str], problem: Problem) -> list[str]:
+def understand(sentence: str, state: State, problem: Problem) -> list[str]:
     word, _, rest = sentence.casefold().partition(" ")
-    verb = VERBS[word]
-    if verb == "move":
-        if not (match := _MOVE.fullmatch(rest)):
-            return [f"move {rest}"]
-        count = match[1] or match[3] or "1"
-        return [f"move {match[2]}"] * (_NUMBERS.get(count) or int(count))
-    color = ""
-    if verb == "paint":
-        rest, _, color = rest.rpartition(" ")
-        rest = re.sub(r" (?:to|in)$", "", rest)
-    return [f"{verb} {_object(rest, objects, problem)} {color}".rstrip()]
+    verb, phrase = VERBS[word], _indexed(f" {rest}", state)
+    actions = _move(phrase, state) if verb == "move" else _handle(verb, phrase, state, problem)
+    if actions is None:
+        # A short phrase without any known name is a thing or a way that the world lacks.
+        lacking = re.fullmatch(r"(?:up |down )?(?:the |an? )?([^\W\d]+(?: [^\W\d]+)?)", phrase[1:])
+        if lacking and not re.match(r"(?:it|them|both|all|every\w*|the|to|back)\b", lacking[1]):
+            return [f"{verb} {lacking[1]}"]
+    return actions or [Unread(plain(sentence))]
 
 
-def _object(phrase: str, objects: Sequence[str], problem: Problem) -> str:
-    """The object that the phrase names, with or without its own adjectives; else the phrase."""
-    for name in sorted(objects, key=len, reverse=True):
-        for found in re.finditer(re.escape(name.casefold()), phrase):
-            looks = (problem.get(key, {}).get(name, "") for key in ("modifiers", "colors"))
-            own = {*" ".join(looks).casefold().split(), *COLORS * ("goal_colors" in problem)}
-            before = " ".join(w for w in phrase[: found.start()].split(" ") if w not in own)
-            if _BEFORE.fullmatch(before) and _AFTER.fullmatch(phrase, found.end()):
-                return name
-    return phrase
+def _indexed(phrase: str, state: State) -> str:
+    """The phrase with indexes in place of names. Of two names that overlap, the longer counts."""
+    marks = {name.casefold(): f"<{i}>" for i, name in enumerate(state.containers)}
+    marks |= {name.casefold(): f"[{i}]" for i, name in enumerate(state.objects)}
+    present: list[str] = sorted((name for name in marks if name in phrase), key=len, reverse=True)
+    names = "|".join([*map(re.escape, present), r"[<\[]\d+[>\]]"])
+    return re.sub(rf"(?<= )(?:{names})(?= |$)", lambda m: marks.get(m[0], "?"), phrase)
+
+
+def _values(parts: Iterable[re.Match[str]], group: str) -> list[str]:
+    return [part[group] for part in parts if part[group]]
+
+
+def _move(phrase: str, state: State) -> list[str] | None:
+    parts = list(_MOVE.finditer(phrase))
+    directions, counts = _values(parts, "direction"), _values(parts, "count")
+    *origins, target = [*_values(parts, "origin"), *(_values(parts, "place") or [None])]
+    if _MOVE.sub("", phrase) or len(directions) > 1 or len(counts) > 1:
+        return None
+    if target and not directions:
+        ways = state.grid.directions
+        directions = [way for way in ways if state.grid.neighbour(state.agent, way) == int(target)]
+    if not directions:
+        return None
+    action = f"move {directions[0]}"
+    count = (_NUMBERS.get(counts[0]) or int(counts[0])) if counts else 1
+    for origin in origins:
+        if origin and int(origin) != state.agent:
+            return [f"{action} from {state.containers[int(origin)]}"]
+    down, across = OFFSETS[directions[0]]
+    if target and state.grid.offset(state.agent, int(target)) != (down * count, across * count):
+        return [*[action] * (count - 1), f"{action} to {state.containers[int(target)]}"]
+    return [action] * count
+
+
+def _handle(verb: str, phrase: str, state: State, problem: Problem) -> list[str] | None:
+    if not (match := _HANDLE.fullmatch(phrase)):
+        return None
+    name, places = state.objects[int(match["object"])], list(_WHERE.finditer(match["rest"]))
+    rest = _WHERE.sub("", match["rest"])
+    if verb == "paint" and (color := _COLOR.fullmatch(rest)):
+        rest = f" {color[1]}"
+    elif rest or verb == "paint":
+        return None
+    looks = [problem.get(key, {}).get(name, "") for key in ("modifiers", "colors")]
+    own = {*" ".join(looks).casefold().split(), *(COLORS if "goal_colors" in problem else ())}
+    if foreign := [word for word in match["looks"].split() if word not in own]:
+        return [f"{verb} {' '.join(foreign)} {name}{rest}"] if len(foreign) == 1 else None
+    for place in _values(places, "place"):
+        if int(place) != state.agent:
+            return [f"{verb} {name}{rest} at {state.containers[int(place)]}"]
+    if verb == "put" and re.search(r" (?:in|into) (?:\w+ )?(?:hand|inventory)", match["rest"]):
+        return None
+    return [f"{verb} {name}{rest}"]

@@ -76,7 +76,7 @@ class Replace(World[State]):
         return parser.VERBS
 
     def understand(self, sentence: str, state: State, problem: Problem) -> list[str]:
-        return parser.understand(sentence, state.objects, problem)
+        return parser.understand(sentence, state, problem)
 
     def identity(self, problem: Problem) -> str:
         contents = (*problem["initial"], problem.get("held", []), *problem["goal"])
