@@ -12,12 +12,14 @@ from worldprobe.errors import InputError
 from worldprobe.formats.dumps import Dump
 from worldprobe.formats.episodes import ANSWERS, read_episodes
 from worldprobe.lm.activations import dump_activations
+from worldprobe.lm.adapters import apply_adapter
 from worldprobe.lm.decoding import plan
-from worldprobe.lm.finetune import Trainer, answer_loss, finetune
-from worldprobe.lm.loading import apply_adapter, load_model
+from worldprobe.lm.finetune import finetune
+from worldprobe.lm.loading import load_model
 from worldprobe.lm.lora import add_lora
 from worldprobe.lm.muon import orthogonalize
 from worldprobe.lm.prompts import load_prompter
+from worldprobe.lm.trainer import Trainer, answer_loss, packed_logits
 
 SETTINGS = Finetune(rank=4, learning_rate=1e-2, batch_size=8)
 
@@ -50,7 +52,7 @@ def gradients(model, loss):
 def test_the_fast_loss_and_its_gradient_equal_those_of_transformers_and_peft(subject, splits):
     model, examples = with_lora(subject), examples_of(subject, splits)
     assert all(e.answer[-1] == 2 for e in examples)  # the turn's end token is trained
-    fast = answer_loss(model, examples)
+    fast = answer_loss(packed_logits(model, examples), examples)
     replaced = [vars(module).pop("forward", None) for module in model.modules()]
     assert any(replaced) == (model.config.model_type != "gpt2")  # whose layers are Conv1D
     plain = sum(
@@ -70,7 +72,10 @@ def test_the_fast_loss_and_its_gradient_equal_those_of_transformers_and_peft(sub
 def test_dropout_drops(subjects, splits):
     model, examples = load_model(subjects["llama"]), examples_of(subjects["llama"], splits)
     add_lora(model, Finetune(dropout=0.5))
-    first, second = (gradients(model, answer_loss(model.train(), examples)) for _ in range(2))
+    first, second = (
+        gradients(model, answer_loss(packed_logits(model.train(), examples), examples))
+        for _ in range(2)
+    )
     assert not torch.allclose(first, second)
 
 

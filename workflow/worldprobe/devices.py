@@ -1,16 +1,21 @@
 """The device, the precision and the kernels that torch computes with, and running out of memory."""
 
 import gc
+import logging
 import os
 import re
+import resource
+import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
+from unittest.mock import patch
 
 import torch
 
@@ -21,6 +26,7 @@ T = TypeVar("T")
 RESUME = "resume.precision"
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 SMALLER_MODEL = "give the model more `gpus`, `precision: bf16` or `quantization: 4bit`"
+_RSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 # cuBLAS, the driver and the processor's allocator each raise a plain RuntimeError.
 _NO_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory")
 
@@ -80,11 +86,11 @@ def _native_precision() -> str:
     return "bf16" if native else "fp32"
 
 
-def compute_dtype(precision: str = "auto") -> torch.dtype:
-    """The type that a `precision` setting stands for, which the session notes as used."""
+def resolve(precision: str) -> str:
+    """What a `precision` setting stands for here, which the session notes as used."""
     current = _session.get()
     if current is None:
-        return DTYPES[_native_precision() if precision == "auto" else precision]
+        return _native_precision() if precision == "auto" else precision
     if precision == "auto":
         kept = current.folder / RESUME
         if not kept.exists():
@@ -92,13 +98,46 @@ def compute_dtype(precision: str = "auto") -> torch.dtype:
                 partial.write_text(_native_precision())
         precision = kept.read_text()
     current._precisions.add(precision)
-    return DTYPES[precision]
+    return precision
 
 
-@cache
-def forbid_hub_kernels() -> None:
-    """Keeps transformers and bitsandbytes from fetching code, or taking it from a kernel cache."""
+def compute_dtype(precision: str = "auto") -> torch.dtype:
+    return DTYPES[resolve(precision)]
+
+
+def placement() -> str:
+    """The `device_map` of transformers, which spreads a model over the cards if there are several."""
+    return "auto" if torch.cuda.device_count() > 1 else device().type
+
+
+def peak_memory_mb() -> int:
+    """The most that one card has held, or without a card the most that this process has."""
+    cards = [torch.cuda.max_memory_allocated(i) // 2**20 for i in _used_cards()]
+    return max(cards, default=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // _RSS_PER_MB)
+
+
+def clock() -> float:
+    """The time in seconds, once the cards have finished all that they were given."""
+    for card in _used_cards():
+        torch.cuda.synchronize(card)
+    return time.perf_counter()
+
+
+def free_memory() -> None:
+    """Gives back what models and passes that are no longer referred to have held."""
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def use_installed_kernels() -> None:
+    """Keeps the libraries from fetching kernels from the Hub, or taking them from its cache."""
     os.environ["USE_HUB_KERNELS"] = "NO"
+    # cuDNN's attention builds a plan for every new shape, and our lengths change with each pass.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    # bitsandbytes has no such switch. It asks `kernels` as it is imported, and warns if it cannot.
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    with patch("kernels.get_kernel", side_effect=ImportError):
+        import_module("bitsandbytes")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -127,6 +166,8 @@ class Pieces:
     """What the user is told if the pieces may not shrink, such as "lower `plan.batch_size`"."""
     may_shrink: bool = True
     """It is False where a row's result depends on the other rows, as it does under 8-bit."""
+    last_remedy: str = SMALLER_MODEL
+    """What the user is told if a single row does not fit."""
 
     def run(self, work: Callable[[int], T]) -> T:
         """The result of `work(size)`, which must be safe to start again after it has failed."""
@@ -137,9 +178,8 @@ class Pieces:
                 if not is_out_of_memory(error):
                     raise
             # Only here, past the handler, has the traceback let go of the failed pass's tensors.
-            gc.collect()
-            torch.cuda.empty_cache()
+            free_memory()
             self.size = (self.size + 1) // 2
             print(f"memory ran out; going on in pieces of {self.size}")
-        with on_no_memory(self.remedy if self.size > 1 else SMALLER_MODEL):
+        with on_no_memory(self.remedy if self.size > 1 else self.last_remedy):
             return work(self.size)

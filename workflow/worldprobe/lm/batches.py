@@ -3,14 +3,35 @@
 import copy
 import inspect
 from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from worldprobe.lm.loading import LanguageModel
+from worldprobe.lm.layout import blocks_take_hidden_states, context_length
+from worldprobe.lm.plain import (
+    Ids,
+    LanguageModel,
+    Plain,
+    evaluating,
+    has_independent_rows,
+    holds,
+    some_ids,
+)
 
-Ids = Sequence[int]
+__all__ = [
+    "Ids",
+    "Prefix",
+    "by_length",
+    "has_independent_rows",
+    "has_plain_cache",
+    "padded",
+    "shared_length",
+]
+_SHORT_WINDOW = 1100
+_TRIED: WeakKeyDictionary[LanguageModel, bool] = WeakKeyDictionary()
 
 
 def by_length(sequences: Sequence[Ids], size: int) -> list[list[int]]:
@@ -29,7 +50,23 @@ def padded(
 
 
 def has_plain_cache(model: LanguageModel) -> bool:
-    """Whether the model caches keys and values alone, so that rows can be copied and dropped."""
+    """Whether a `Prefix`, and reading the inputs of the blocks, give this model's plain results.
+
+    The model is tried once. `load_model` does so before anyone can have put a hook on it.
+    """
+    if model not in _TRIED:
+        _TRIED[model] = holds(
+            lambda: (
+                _caches_keys_and_values(model)
+                and blocks_take_hidden_states(model)
+                and _continues_a_prefix(model)
+            )
+        )
+    return _TRIED[model]
+
+
+def _caches_keys_and_values(model: LanguageModel) -> bool:
+    """Only the rows of such a cache can be copied and dropped."""
     takes = inspect.signature(model.base_model.forward).parameters
     if not {"cache", "position_ids"} <= takes.keys() or getattr(model, "_is_stateful", False):
         return False
@@ -37,9 +74,18 @@ def has_plain_cache(model: LanguageModel) -> bool:
     return all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)
 
 
-def has_independent_rows(model: LanguageModel) -> bool:
-    """Under 8-bit, the outliers of a whole batch decide which of its features are rounded."""
-    return not getattr(model, "is_loaded_in_8bit", False)
+def _continues_a_prefix(model: LanguageModel) -> bool:
+    """The prefix outgrows a short attention window. The rehearsal tries the study's own lengths."""
+    own = 8
+    context = context_length(model.config.get_text_config()) or _SHORT_WINDOW
+    layers = DynamicCache(config=model.config).layers
+    windows = (layer.sliding_window for layer in layers if layer.is_sliding)
+    shared = own + max((w for w in windows if w + 3 * own < min(context, _SHORT_WINDOW)), default=0)
+    ids = some_ids(model, shared + own)
+    with evaluating(model):
+        rests = padded([some_ids(model, own + 3, seed=1), ids[shared:]], model.device)
+        logits = model(rests, **Prefix(model, ids[:shared]).arguments(2)).logits
+    return Plain(model, ids, own).has_logits(logits[1, :own])
 
 
 def shared_length(model: LanguageModel, sequences: Sequence[Ids]) -> int:
@@ -55,13 +101,13 @@ class Prefix:
 
     def __init__(self, model: LanguageModel, ids: Ids) -> None:
         self.length = len(ids)
-        self._cache = None
+        self._cache: Any = None
         if ids:
             self._cache = model.base_model(padded([ids], model.device), use_cache=True).cache
 
     def arguments(self, rows: int) -> dict[str, object]:
         """What a forward pass over `rows` continuations takes. It changes a cache in place."""
-        if self._cache is None:
+        if not self.length:
             return {"use_cache": False}
         cache = copy.copy(self._cache)
         cache.layers = [copy.copy(layer) for layer in cache.layers]

@@ -1,21 +1,22 @@
 """The stage `plan`: batched greedy decoding."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Sequence
 from pathlib import Path
-
-import torch
-from transformers import GenerationConfig
 
 from worldprobe.config import Plan
 from worldprobe.formats.episodes import Answer, read_episodes, shard_of, write_answers
 from worldprobe.formats.subject import Subject
+from worldprobe.io.files import write_json
 from worldprobe.io.progress import progress
-from worldprobe.lm.batches import Ids, Prefix, by_length, has_plain_cache, padded, shared_length
-from worldprobe.lm.loading import LanguageModel, load_model
+from worldprobe.lm.batches import by_length
+from worldprobe.lm.greedy import Decoder, Finished
+from worldprobe.lm.loading import load_model
+from worldprobe.lm.plain import Ids, LanguageModel
 from worldprobe.lm.prompts import Prompter, load_prompter
-from worldprobe.lm.room import make_room
+from worldprobe.lm.resuming import resumable
 
-Finished = Callable[[list[int]], bool]
+RESUME = "resume.json"
 
 
 def stop_ids(model: LanguageModel, prompter: Prompter) -> set[int]:
@@ -36,103 +37,57 @@ def stopping_rule(model: LanguageModel, prompter: Prompter, sentence: str) -> Fi
     )
 
 
-@torch.inference_mode()
 def decode(
     model: LanguageModel, prompts: Sequence[Ids], finished: Finished, limit: int, batch_size: int
 ) -> list[list[int]]:
     """The greedy continuation of each prompt, in the order given."""
-    # Padding lies between the prefix and the rest, where it would use up a sliding window.
-    window = getattr(model.config.get_text_config(), "sliding_window", None)
-    slides = window and max(map(len, prompts), default=0) + limit > window
-    shared = 0 if slides else shared_length(model, prompts)
-    prefix = Prefix(model, prompts[0][:shared] if prompts else [])
-    answers: list[list[int]] = [[] for _ in prompts]
-    for batch in progress(by_length(prompts, batch_size), "decoding"):
-        rests = [prompts[i][shared:] for i in batch]
-        if has_plain_cache(model):
-            decoded = _greedy(model, prefix, rests, finished, limit)
-        else:
-            decoded = [_generate(model, ids, finished, limit) for ids in rests]
-        for i, answer in zip(batch, decoded, strict=True):
-            answers[i] = answer
-    return answers
-
-
-def _greedy(
-    model: LanguageModel, prefix: Prefix, rests: list[Ids], finished: Finished, limit: int
-) -> list[list[int]]:
-    """Unlike `generate`, this starts from the shared prefix, and drops rows as they finish."""
-    ids = padded(rests, model.device, left=True)
-    real = padded([[1] * len(rest) for rest in rests], model.device, left=True)
-    mask = torch.nn.functional.pad(real, (prefix.length, 0), value=1)
-    cache = prefix.arguments(len(rests)).get("cache")
-    answers: list[list[int]] = [[] for _ in rests]
-    active = answers
-    for step in range(limit):
-        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        result = model(
-            ids,
-            attention_mask=mask,
-            position_ids=positions,
-            cache=cache,
-            use_cache=True,
-            logits_to_keep=1,
+    decoder = Decoder(model, prompts, limit, batch_size)
+    answers: dict[int, list[int]] = {}
+    for batch in by_length(prompts, batch_size):
+        answers.update(
+            zip(batch, decoder([prompts[i] for i in batch], finished, limit), strict=True)
         )
-        cache, ids = result.cache, result.logits[:, -1:].argmax(-1)
-        for answer, token in zip(active, ids[:, 0].tolist(), strict=True):
-            answer.append(token)
-        keep = [row for row, answer in enumerate(active) if not finished(answer)]
-        if not keep:
-            break
-        if len(keep) < len(active):
-            cache.batch_select_indices(torch.tensor(keep))
-            ids, mask, active = ids[keep], mask[keep], [active[row] for row in keep]
-        if step == 0:
-            make_room(cache, limit - 1)
-        mask = torch.nn.functional.pad(mask, (0, 1), value=1)
-    return answers
-
-
-def _generate(model: LanguageModel, prompt: Ids, finished: Finished, limit: int) -> list[int]:
-    """The plain path, for any architecture."""
-
-    def stop(ids: torch.Tensor, scores: object, **_: object) -> torch.Tensor:
-        return torch.tensor([finished(ids[0, len(prompt) :].tolist())], device=ids.device)
-
-    ids = padded([prompt], model.device)
-    greedy = GenerationConfig(
-        max_new_tokens=limit, do_sample=False, repetition_penalty=1.0, num_beams=1
-    )
-    result = model.generate(
-        ids, attention_mask=torch.ones_like(ids), generation_config=greedy, stopping_criteria=[stop]
-    )
-    return list(result[0, len(prompt) :].tolist())
+    return [answers[i] for i in range(len(prompts))]
 
 
 def plan(
-    out: Path, subject: Subject, episodes: Path, settings: Plan, shard: tuple[int, int]
+    out: Path,
+    subject: Subject,
+    episodes: Path,
+    settings: Plan,
+    shard: tuple[int, int],
+    checkpoint_minutes: float = 2.0,
 ) -> None:
     everything = read_episodes(episodes)
-    own = shard_of(everything, shard)
+    own, limit = shard_of(everything, shard), settings.max_new_tokens
     prompter = load_prompter(subject, everything[0].instruction)
     prompts = [encoded.prompt for encoded in prompter.encode(own)]
-    prompter.require_fit(
-        max(map(len, prompts), default=0) + settings.max_new_tokens, "its new tokens"
-    )
+    prompter.require_fit(max(map(len, prompts), default=0) + limit, "its new tokens")
     model = load_model(subject)
     finished = stopping_rule(model, prompter, everything[0].stop)
-    answers = decode(model, prompts, finished, settings.max_new_tokens, settings.batch_size)
-    stops = stop_ids(model, prompter)
-    texts = [
-        prompter.tokenizer.decode(
-            [i for i in ids if i not in stops], clean_up_tokenization_spaces=False
+    decoder = Decoder(model, prompts, limit, settings.batch_size)
+    answers: dict[int, list[int]] = {}
+    if (out / RESUME).exists():
+        answers = dict(json.loads((out / RESUME).read_bytes()))
+        print(f"resuming after {len(answers)} of {len(own)} episodes")
+
+    def save() -> None:
+        write_json(out / RESUME, list(answers.items()))
+
+    left = [batch for batch in by_length(prompts, settings.batch_size) if batch[0] not in answers]
+    for batch in resumable(progress(left, "decoding"), save, checkpoint_minutes):
+        answers.update(
+            zip(batch, decoder([prompts[i] for i in batch], finished, limit), strict=True)
         )
-        for ids in answers
-    ]
+    stops = stop_ids(model, prompter)
     write_answers(
         out,
         (
-            Answer(e.episode, text, not finished(ids))
-            for e, text, ids in zip(own, texts, answers, strict=True)
+            Answer(
+                episode.episode,
+                prompter.answer_text([token for token in answers[i] if token not in stops]),
+                not finished(answers[i]),
+            )
+            for i, episode in enumerate(own)
         ),
     )

@@ -1,43 +1,57 @@
 """The stage `fetch_model`, which downloads a model so that every later stage can run offline."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedConfig
+from pydantic import ValidationError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from worldprobe.config import Origin
 from worldprobe.errors import InputError
 from worldprobe.formats.models import RECORD, Files, ModelRecord, model_files, read_record
 from worldprobe.io.digests import digest, file_digest
 from worldprobe.io.files import write_json
-from worldprobe.lm.hub import download, ensure, locate
+from worldprobe.lm import adapters
+from worldprobe.lm.hub import download, ensure, locate, require_weights
+from worldprobe.lm.layout import context_length
+from worldprobe.lm.plain import refusing
+
+_TOKENIZER_FILES = ("tokenizer*", "chat_template.*")
 
 
-def _resolve(
-    source: str, revision: str | None, earlier: Files | None, weights: bool = True
-) -> Files:
-    if earlier and earlier.commit and not Path(source).is_dir():
-        ensure(earlier, weights)  # a branch that has moved on must not retrain anything
-        return earlier
-    folder = download(source, revision, weights)
-    if weights and not any(folder.glob("*.safetensors")):
-        raise InputError(
-            f"{source!r} has no safetensors weights, and pickled ones are never loaded; "
-            "convert it with `save_pretrained`"
+class _Finder:
+    """Resolves the sources of one model, and reads each of their files once."""
+
+    def __init__(self, out: Path) -> None:
+        self._file_digest = cache(file_digest)
+        try:
+            self._earlier = dict(read_record(out))
+        except (FileNotFoundError, ValidationError):
+            self._earlier = {}
+
+    def resolve(self, part: str, source: str, revision: str | None = None) -> Files:
+        earlier: Files | None = self._earlier.get(part)
+        weights = part != "tokenizer"
+        if earlier and earlier.commit and not Path(source).is_dir():
+            ensure(earlier, weights)  # a branch that has moved on must not retrain anything
+            return earlier
+        folder = download(source, revision, weights)
+        if weights:
+            require_weights(source, folder)
+        if not Path(source).is_dir():
+            return Files(source=source, commit=folder.name, digest=folder.name)
+        used = (p for p in model_files(folder) if weights or p.suffix != ".safetensors")
+        digests = {p.name: self._file_digest(p) for p in used}
+        return Files(source=source, commit=None, digest=digest(digests))
+
+    def content(self, files: Files) -> list[str]:
+        """The digests of the tensors. The Hub's cache links to blobs that are named by theirs."""
+        return sorted(
+            p.readlink().name if files.commit and p.is_symlink() else self._file_digest(p)
+            for p in locate(files).glob("*.safetensors")
         )
-    if not Path(source).is_dir():
-        return Files(source=source, commit=folder.name, digest=folder.name)
-    used = (p for p in model_files(folder) if weights or p.suffix != ".safetensors")
-    return Files(source=source, commit=None, digest=digest({p.name: file_digest(p) for p in used}))
-
-
-def context_length(config: PreTrainedConfig) -> int | None:
-    """Past its original length, LongRoPE rescales a whole batch, so that is where we stop."""
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":
-        return int(rope["original_max_position_embeddings"])
-    return getattr(config, "max_position_embeddings", None)
 
 
 def skeleton(folder: Path, trust_remote_code: bool) -> Any:
@@ -47,47 +61,95 @@ def skeleton(folder: Path, trust_remote_code: bool) -> Any:
         return AutoModelForCausalLM.from_config(config, trust_remote_code=trust_remote_code)
 
 
-def fetch_model(out: Path, origin: Origin) -> str:
-    earlier = dict(read_record(out)) if (out / RECORD).exists() else {}
-    weights = tokenizer = _resolve(origin.source, origin.revision, earlier.get("weights"))
-    adapter = None
-    if origin.tokenizer:
-        tokenizer = _resolve(origin.tokenizer, None, earlier.get("tokenizer"), weights=False)
-    if origin.adapter:
-        adapter = _resolve(origin.adapter, None, earlier.get("adapter"))
-        if not (locate(adapter) / "adapter_config.json").exists():
-            raise InputError(f"adapter: {origin.adapter!r} has no adapter_config.json")
+def _require_parts(weights: Files, adapter: Files | None) -> None:
+    if adapter:
+        for name in (adapters.CONFIG, adapters.TENSORS):
+            if not (locate(adapter) / name).exists():
+                raise InputError(f"adapter: {adapter.source!r} has no {name}")
     if not (locate(weights) / "config.json").exists():
         raise InputError(
-            f"source: {origin.source!r} has no config.json. If it is a PEFT adapter, give it as "
+            f"source: {weights.source!r} has no config.json. If it is a PEFT adapter, give it as "
             "`adapter`, and its base model as `source`"
         )
-    trust = origin.trust_remote_code
-    try:
-        model = skeleton(locate(weights), trust)
-        words = AutoTokenizer.from_pretrained(locate(tokenizer, False), trust_remote_code=trust)
-    except (ValueError, OSError) as error:
-        if "trust_remote_code" in str(error):
-            raise InputError(
-                f"{origin.source!r} needs its own Python code; read that, and set "
-                "`trust_remote_code: true` to let it run"
-            ) from None
-        cause = str(error).splitlines()[0]
+    if (locate(weights) / adapters.CONFIG).exists():
         raise InputError(
-            f"{origin.source!r} does not load as a causal language model: {cause}"
-        ) from None
+            f"source: {weights.source!r} holds both a model and an adapter, which may be merged "
+            "into it already; give its base model as `source` and this as `adapter`, or give a "
+            "copy without the adapter's files"
+        )
+
+
+def _tokenizer(files: Files, trust: bool) -> Any:
+    with refusing(f"the tokenizer of {files.source!r} does not load", "set `tokenizer`"):
+        words = AutoTokenizer.from_pretrained(locate(files, False), trust_remote_code=trust)
     if not words.is_fast or len(words) <= len(words.all_special_ids):
-        raise InputError(f"{tokenizer.source!r} has no usable tokenizer.json; set `tokenizer`")
+        raise InputError(f"{files.source!r} has no usable tokenizer.json; set `tokenizer`")
+    return words
+
+
+def _has_tokenizer(files: Files) -> bool:
+    return any(any(locate(files).glob(pattern)) for pattern in _TOKENIZER_FILES)
+
+
+def _brings_own_tokenizer(adapter: Files, weights: Files, trust: bool) -> bool:
+    """Most adapters come with a mere copy of their model's tokenizer, which does not count."""
+
+    def traits(files: Files) -> object:
+        words = _tokenizer(files, trust)
+        return words.get_vocab(), words.chat_template, words.eos_token, words.encode("Go on.\nGo.")
+
+    return _has_tokenizer(adapter) and (
+        not _has_tokenizer(weights) or traits(adapter) != traits(weights)
+    )
+
+
+def _causal_skeleton(weights: Files, trust: bool) -> Any:
+    failure = f"{weights.source!r} does not load as a causal language model"
+    with refusing(failure, "check `source`"):
+        try:
+            return skeleton(locate(weights), trust)
+        except ValueError as error:
+            if "trust_remote_code" not in str(error):
+                raise
+    raise InputError(
+        f"{weights.source!r} needs its own Python code; read that, and set "
+        "`trust_remote_code: true` to let it run"
+    )
+
+
+def fetch_model(out: Path, origin: Origin) -> str:
+    finder, trust = _Finder(out), origin.trust_remote_code
+    weights = tokenizer = finder.resolve("weights", origin.source, origin.revision)
+    adapter = finder.resolve("adapter", origin.adapter) if origin.adapter else None
+    _require_parts(weights, adapter)
+    model = _causal_skeleton(weights, trust)
+    if origin.tokenizer:
+        tokenizer = finder.resolve("tokenizer", origin.tokenizer)
+    elif adapter and _brings_own_tokenizer(adapter, weights, trust):
+        tokenizer = adapter
+    words = _tokenizer(tokenizer, trust)
+    vocabulary = adapters.vocabulary(model, locate(adapter) if adapter else None)
+    # Added tokens are refused only once they are used: Gemma 3 has one for images, with no row.
+    if words.vocab_size > vocabulary:
+        raise InputError(
+            f"the tokenizer of {tokenizer.source!r} is larger than the model ({words.vocab_size} "
+            f"tokens for {vocabulary} embeddings); set `tokenizer`"
+        )
     text = model.config.get_text_config()
+    with refusing(f"{origin.source!r} does not state its depth and width", "choose another model"):
+        blocks, hidden_size = text.num_hidden_layers, text.hidden_size
     record = ModelRecord(
         weights=weights,
         tokenizer=tokenizer,
         adapter=adapter,
         trust_remote_code=trust,
-        blocks=text.num_hidden_layers,
-        hidden_size=text.hidden_size,
+        blocks=blocks,
+        hidden_size=hidden_size,
         context=context_length(text),
         parameters=model.num_parameters(),
+        vocabulary=vocabulary,
+        content=digest([finder.content(files) for files in (weights, adapter) if files]),
+        tokenizer_from_adapter=tokenizer is adapter,
     )
     write_json(out / RECORD, record.model_dump())
     return digest([files and files.digest for files in (weights, tokenizer, adapter)])

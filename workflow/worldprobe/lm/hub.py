@@ -1,9 +1,11 @@
 """Finding a model's files, in a folder, in the Hub's cache or on the Hub."""
 
+import json
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import GatedRepoError, HFValidationError, RevisionNotFoundError
+from safetensors import SafetensorError, safe_open
 
 from worldprobe.errors import InputError
 from worldprobe.formats.models import Files
@@ -54,11 +56,30 @@ def locate(files: Files, weights: bool = True) -> Path:
 
 
 def ensure(files: Files, weights: bool = True) -> None:
-    """Download the recorded commit again, if it has left the Hub's cache."""
+    """Completes the recorded commit in the Hub's cache. A folder that is there may lack files."""
+    folder = download(files.source, files.commit, weights)
+    if weights:
+        require_weights(files.source, folder)
+
+
+def require_weights(source: str, folder: Path) -> None:
+    """Every file of weights must be there and whole. Only their headers are read."""
+    files = set(folder.glob("*.safetensors"))
+    again = "restore it" if Path(source).is_dir() else "run again where the Hub can be reached"
+    if not files:
+        partial = "" if Path(source).is_dir() else f", or, if its download was cut short, {again}"
+        raise InputError(
+            f"{source!r} has no safetensors weights, and pickled ones are never loaded; "
+            f"convert it with `save_pretrained`{partial}"
+        )
+    file = folder / "model.safetensors.index.json"
     try:
-        folder = locate(files, weights)
-        if not weights or any(folder.glob("*.safetensors")):
-            return
-    except InputError:
-        pass
-    download(files.source, files.commit, weights)
+        if file.exists() and folder / "model.safetensors" not in files:
+            files |= {
+                folder / name for name in json.loads(file.read_bytes())["weight_map"].values()
+            }
+        for file in sorted(files):
+            with safe_open(file, "pt"):
+                pass
+    except (OSError, ValueError, KeyError, SafetensorError):
+        raise InputError(f"{file.name} of {source!r} is missing or cut short; {again}") from None

@@ -5,88 +5,100 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import PeftConfig, PeftModel, get_peft_model_state_dict
-from safetensors import safe_open
+from bitsandbytes.nn import Linear4bit
 from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, GenerationConfig
 
-from worldprobe.config import Loading
-from worldprobe.devices import compute_dtype, device
+from worldprobe import devices
 from worldprobe.errors import InputError
-from worldprobe.formats.models import read_record
+from worldprobe.formats.models import ModelRecord, read_record
 from worldprobe.formats.subject import Subject, weights_folder
+from worldprobe.lm import adapters
+from worldprobe.lm.batches import has_plain_cache
 from worldprobe.lm.hub import locate
+from worldprobe.lm.layout import require_usual_states
+from worldprobe.lm.plain import LanguageModel, refusing
 
-LanguageModel = Any
-"""A causal LM of transformers. Its classes share no type that says what they can do."""
+__all__ = ["LanguageModel", "folders", "load_model"]
+_QUANTIZATIONS: dict[str, dict[str, Any]] = {
+    "8bit": {"load_in_8bit": True},
+    "4bit": {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"},
+}
 
 
-def _quantization(loading: Loading) -> dict[str, Any]:
-    settings: dict[str, dict[str, Any]] = {
-        "8bit": {"load_in_8bit": True},
-        "4bit": {
-            "load_in_4bit": True,
-            "bnb_4bit_quant_type": "nf4",
-            "bnb_4bit_compute_dtype": compute_dtype(loading.precision),
-        },
-    }
-    if loading.quantization == "none":
-        return {}
-    # It warns of a cast to fp16 at every matrix product.
-    logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
-    return {"quantization_config": BitsAndBytesConfig(**settings[loading.quantization])}
+def folders(subject: Subject, record: ModelRecord) -> tuple[Path, Path | None]:
+    """Where the subject's weights are, and its adapter if it has one."""
+    weights, adapter = locate(record.weights), locate(record.adapter) if record.adapter else None
+    if subject.tuned is None:
+        return weights, adapter
+    tuned = weights_folder(subject.tuned, subject.step)
+    return (weights, tuned) if (tuned / adapters.CONFIG).exists() else (tuned, None)
 
 
 def load_model(subject: Subject, dtype: torch.dtype | None = None) -> LanguageModel:
-    """The model in evaluation mode, spread over the visible GPUs if there are several."""
+    """The model in evaluation mode. One whose hidden states cannot be dumped is refused."""
     record = read_record(subject.record)
-    options = {
-        "dtype": dtype or compute_dtype(subject.loading.precision),
-        "trust_remote_code": record.trust_remote_code,
-    }
-    weights = locate(record.weights)
-    if subject.random_seed is not None:
-        torch.manual_seed(subject.random_seed)
-        config = AutoConfig.from_pretrained(weights, trust_remote_code=record.trust_remote_code)
-        model = AutoModelForCausalLM.from_config(config, **options)
-        if (weights / "generation_config.json").exists():
-            model.generation_config = GenerationConfig.from_pretrained(weights)
-        return model.to(device()).eval()
-    adapter = record.adapter and locate(record.adapter)
-    if subject.tuned:
-        tuned = weights_folder(subject.tuned, subject.step)
-        if (tuned / "adapter_config.json").exists():
-            adapter = tuned
+    dtype = dtype or devices.compute_dtype(subject.loading.precision)
+    with devices.on_no_memory(devices.SMALLER_MODEL):
+        if subject.random_seed is None:
+            model = _given(subject, record, dtype, merge=True)
         else:
-            weights = tuned
-    model, found = AutoModelForCausalLM.from_pretrained(
-        weights,
-        use_safetensors=True,
-        device_map="auto" if torch.cuda.device_count() > 1 else device().type,
-        output_loading_info=True,
-        **options,
-        **_quantization(subject.loading),
-    )
-    if found["missing_keys"]:
-        raise InputError(
-            f"{record.weights.source!r} lacks weights, such as {min(found['missing_keys'])}"
-        )
+            model = _random(record, subject.random_seed, dtype)
+        require_usual_states(model.eval())
+        has_plain_cache(model)
+    return model
+
+
+def _random(record: ModelRecord, seed: int, dtype: torch.dtype) -> LanguageModel:
+    """The weights are drawn on the processor, so that they are the same on every device."""
+    weights, trust = locate(record.weights), record.trust_remote_code
+    torch.manual_seed(seed)
+    config = AutoConfig.from_pretrained(weights, trust_remote_code=trust)
+    vars(config).pop("quantization_config", None)
+    model = AutoModelForCausalLM.from_config(config, dtype=dtype, trust_remote_code=trust)
+    if (weights / "generation_config.json").exists():
+        model.generation_config = GenerationConfig.from_pretrained(weights)
+    return model.to(devices.device())
+
+
+def _given(subject: Subject, record: ModelRecord, dtype: torch.dtype, merge: bool) -> LanguageModel:
+    weights, adapter = folders(subject, record)
+    model = _pretrained(weights, record, subject.loading.quantization, dtype)
     if adapter:
-        model = apply_adapter(model, adapter, merge=subject.loading.quantization == "none")
-    return model.eval()
+        model = adapters.apply_adapter(model, adapter, merge)
+    if model is None:
+        devices.free_memory()
+        return _given(subject, record, dtype, merge=False)
+    return model
 
 
-def apply_adapter(model: LanguageModel, folder: Path, merge: bool) -> LanguageModel:
-    """Merging is faster, but into quantised weights it would round the adapter away."""
-    if PeftConfig.from_pretrained(str(folder)).is_prompt_learning:
-        raise InputError(f"the adapter {folder} adds virtual tokens, which is not supported")
-    try:
-        adapted = PeftModel.from_pretrained(model, folder)
-    except (ValueError, RuntimeError) as error:
-        raise InputError(f"the adapter {folder} does not fit the model: {error!s:.300}") from None
-    with safe_open(folder / "adapter_model.safetensors", "pt") as file:
-        saved = set(file.keys())
-    needed = set(get_peft_model_state_dict(adapted, save_embedding_layers=False))
-    possible = set(get_peft_model_state_dict(adapted, save_embedding_layers=True))
-    if mismatched := (needed - saved) | (saved - possible):  # peft itself only warns
-        raise InputError(f"the adapter {folder} does not fit the model at {min(mismatched)}")
-    return adapted.merge_and_unload() if merge else adapted.get_base_model()
+def _pretrained(
+    weights: Path, record: ModelRecord, quantization: str, dtype: torch.dtype
+) -> LanguageModel:
+    source, options = record.weights.source, {}
+    if quantization != "none":
+        options["quantization_config"] = BitsAndBytesConfig(**_QUANTIZATIONS[quantization])
+    # It warns of a cast to fp16 at every matrix product.
+    logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
+    with refusing(f"{source!r} does not load", "check its `source`, `quantization` and `gpus`"):
+        model, found = AutoModelForCausalLM.from_pretrained(
+            weights,
+            dtype=dtype,
+            trust_remote_code=record.trust_remote_code,
+            use_safetensors=True,
+            use_kernels=False,
+            device_map=devices.placement(),
+            output_loading_info=True,
+            **options,
+        )
+    if found["missing_keys"]:
+        raise InputError(f"{source!r} lacks weights, such as {min(found['missing_keys'])}")
+    if any(parameter.is_meta for parameter in model.parameters()):  # accelerate has offloaded it
+        raise InputError(f"{source!r} does not fit on its GPUs; {devices.SMALLER_MODEL}")
+    for layer in model.modules():
+        if isinstance(layer, Linear4bit):
+            # A checkpoint that was saved in 4 bits would otherwise bring its own precision.
+            layer.compute_dtype = dtype
+            # On some processors, the first pass without gradients would repack the weights for a
+            # kernel that computes in bf16 alone and that no gradient passes through.
+            layer.support_avx512bf16_for_cpu = False
+    return model

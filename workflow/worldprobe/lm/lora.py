@@ -10,7 +10,9 @@ from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from worldprobe.config import Finetune
-from worldprobe.lm.loading import LanguageModel
+from worldprobe.errors import InputError
+from worldprobe.lm.adapters import quantization_method
+from worldprobe.lm.plain import LanguageModel, refusing
 
 
 class _Adapted(torch.autograd.Function):
@@ -54,7 +56,16 @@ def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
         target_modules="all-linear",
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),
     )
-    adapted = get_peft_model(model, config)
+    remedy = "study this model with `icl` or `none`"
+    if (method := quantization_method(model)) not in (None, "bitsandbytes"):
+        raise InputError(
+            f"a checkpoint that is quantised with {method} cannot be tuned; give the unquantised "
+            f"one with `quantization: 4bit`, or {remedy}"
+        )
+    if settings.dropout:
+        remedy = f"set `finetune.dropout: 0`, or {remedy}"
+    with refusing(f"LoRA cannot be added to this {model.config.model_type} model", remedy):
+        adapted = get_peft_model(model, config)
     # Over several devices, hooks on the inner layers move the inputs, so those must be called.
     if settings.dropout == 0 and len({p.device for p in model.parameters()}) == 1:
         for layer in model.modules():

@@ -1,33 +1,85 @@
-"""The stage `check`, which refuses a study that cannot finish before any costly job starts."""
+"""The stage `check`, which refuses what cannot finish without loading any weights."""
 
 from heapq import nlargest
 from pathlib import Path
 
+import torch
+
 from worldprobe.errors import InputError
 from worldprobe.formats.cases import Case, naming
-from worldprobe.formats.episodes import read_episodes
-from worldprobe.formats.models import read_record, resolve_layers
-from worldprobe.lm.hub import ensure
+from worldprobe.formats.episodes import Episode, read_episodes
+from worldprobe.formats.models import ModelRecord, read_record, resolve_layers
+from worldprobe.lm.adapters import quantization_method
+from worldprobe.lm.fetch import skeleton
+from worldprobe.lm.hub import ensure, locate
+from worldprobe.lm.lora import add_lora
 from worldprobe.lm.prompts import load_prompter
 from worldprobe.lm.schedule import count_steps
 
 LONGEST = 1000
 """How many of a split's longest episodes are tokenised. The model stages check all of theirs."""
+DECODED = 50
+"""How many of those are also decoded again, and compared with the chat template's own text."""
+
+
+def longest(episodes: list[Episode], count: int) -> list[Episode]:
+    return nlargest(count, episodes, key=lambda e: len(e.prompt) + len(e.answer))
 
 
 def check(out: Path, cases: list[Case]) -> None:
+    """The cases are those of one model, with all the checkpoints of its series."""
+    checkpoints = {case.subject.record: case for case in reversed(cases)}
+    seen: dict[str, str] = {}
+    for case in reversed(checkpoints.values()):
+        with naming(case):
+            record = read_record(case.subject.record)
+            _complete(record)
+            name = f"{_name(record)} ({case.title})"
+            if record.content in seen:
+                raise InputError(
+                    f"checkpoints: {_name(record)} has the same weights as {seen[record.content]}; "
+                    "remove one of them from the series"
+                )
+            if record.content:
+                seen[record.content] = name
     for case in cases:
         with naming(case):
-            _check(case)
+            _check_model(case)
+            _check_episodes(case)
 
 
-def _check(case: Case) -> None:
-    record = read_record(case.subject.record)
+def _name(record: ModelRecord) -> str:
+    files = record.adapter or record.weights
+    return f"{files.source!r} at {files.commit:.8}" if files.commit else repr(files.source)
+
+
+def _complete(record: ModelRecord) -> None:
     ensure(record.weights)
     ensure(record.tokenizer, weights=False)
     if record.adapter:
         ensure(record.adapter)
+
+
+def _check_model(case: Case) -> None:
+    record = read_record(case.subject.record)
     resolve_layers(case.activations.layers, record.blocks)
+    if case.subject.random_seed is not None:
+        return
+    model = skeleton(locate(record.weights), record.trust_remote_code)
+    wanted = case.subject.loading.quantization
+    if wanted != "none" and (method := quantization_method(model)):
+        saved = model.config.to_dict()["quantization_config"]
+        if not saved.get(f"load_in_{wanted}"):
+            raise InputError(
+                f"the checkpoint is quantised already, with {method}, and cannot be loaded in "
+                f"{wanted}; set `quantization: none`"
+            )
+    if case.training:
+        with torch.device("meta"):
+            add_lora(model, case.training)
+
+
+def _check_episodes(case: Case) -> None:
     probed = [episode for folder in case.probed for episode in read_episodes(folder)]
     uses = [(probed, case.plan.max_new_tokens)]
     if case.training:
@@ -38,6 +90,8 @@ def _check(case: Case) -> None:
             raise InputError(f"checkpoints: training has only {steps} steps")
     for episodes, new_tokens in uses:
         prompter = load_prompter(case.subject, episodes[0].instruction)
-        longest = nlargest(LONGEST, episodes, key=lambda e: len(e.prompt) + len(e.answer))
-        tokens = max(len(encoded.prompt) for encoded in prompter.encode(longest))
+        hardest = longest(episodes, LONGEST)
+        tokens = max(len(encoded.prompt) for encoded in prompter.encode(hardest))
         prompter.require_fit(tokens + new_tokens, "its new tokens")
+        for episode in hardest[:DECODED]:
+            prompter.require_faithful(episode)

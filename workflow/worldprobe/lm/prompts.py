@@ -1,14 +1,12 @@
 """From an episode to token ids. Training, decoding and dumps all take theirs from here."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from random import Random
 from typing import Any
+from unicodedata import normalize
 
-from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
 from worldprobe.errors import InputError
@@ -16,16 +14,15 @@ from worldprobe.formats.episodes import Episode, read_episodes
 from worldprobe.formats.models import read_record
 from worldprobe.formats.subject import Subject
 from worldprobe.lm.hub import locate
+from worldprobe.lm.templates import PROBLEM, before_answer, frame
 
-_PROBLEM, _ANSWER = "@@problem@@", "@@answer@@"
-_NOW = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
-_TODAY = date(2024, 1, 1)
-"""What a template is told the date is, so that a prompt is the same on every day."""
+_TOGETHER = 256
+"""Episodes that are tokenised in one call, whose result takes far more memory than the ids."""
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """Prompt and answer are tokenised apart, so the prompt is always a prefix of the example."""
+    """The tokens of a conversation. Those of the prompt never depend on the answer."""
 
     prompt: list[int]
     answer: list[int]
@@ -52,70 +49,101 @@ class Prompter:
         instruction: str,
         demonstrations: Sequence[Episode] = (),
         context: int | None = None,
+        vocabulary: int | None = None,
     ) -> None:
-        self.tokenizer, self.context = tokenizer, context
-        turns = [text for d in demonstrations for text in (d.prompt, d.answer)] + [_PROBLEM]
+        self.tokenizer, self.context, self.vocabulary = tokenizer, context, vocabulary
+        self.turns = [text for d in demonstrations for text in (d.prompt, d.answer)] + [PROBLEM]
         # The instruction opens the first user turn, since many templates have no system role.
-        turns[0] = f"{instruction}\n\n{turns[0]}".lstrip()
-        self.end_token: int | None = tokenizer.eos_token_id
-        if tokenizer.chat_template:
-            text = self._chat(turns, generation=True)
-            closing = self._chat([_PROBLEM, _ANSWER], generation=False).partition(_ANSWER)[2]
-            added = tokenizer.added_tokens_decoder
-            ids = tokenizer.encode(closing, add_special_tokens=False)
-            ends = (i for i in ids if i in added and added[i].content.strip())
-            self.end_token = next(ends, self.end_token)
-        else:
-            text = "".join(turn + ("\n\n" if i % 2 else "\n") for i, turn in enumerate(turns))
-        self.head, found, self.tail = text.rpartition(_PROBLEM)
-        if not found:
-            raise InputError("the chat template drops the user's message; set `chat_template`")
-
-    def _chat(self, turns: list[str], generation: bool) -> str:
-        template = _NOW.sub(
-            lambda m: repr(_TODAY.strftime(m[2])), self.tokenizer.get_chat_template()
+        self.turns[0] = f"{instruction}\n\n{self.turns[0]}".lstrip()
+        self.frame = frame(tokenizer, self.turns)
+        self.head, self.tail, self.end_token = (
+            self.frame.head,
+            self.frame.tail,
+            self.frame.end_token,
         )
-        try:
-            text: str = self.tokenizer.apply_chat_template(
-                [{"role": ("user", "assistant")[i % 2], "content": t} for i, t in enumerate(turns)],
-                tokenize=False,
-                add_generation_prompt=generation,
-                enable_thinking=False,
-                chat_template=template,
-            )
-        except TemplateError as error:
-            raise InputError(f"the chat template fails ({error}); set `chat_template`") from None
-        return text
 
-    def encode(self, episodes: Sequence[Episode]) -> list[Encoded]:
-        if not episodes:
-            return []
-        prompts = self.tokenizer(
-            [self.head + episode.prompt + self.tail for episode in episodes],
-            add_special_tokens=not self.tokenizer.chat_template,  # a template writes its own BOS
+    def _text(self, problem: str) -> str:
+        return self.head + (problem.rstrip() if self.frame.trims else problem) + self.tail
+
+    def _tokens(self, texts: list[str], opens: bool = True) -> list[tuple[list[int], list[int]]]:
+        """The ids of each text, and the character at which each token ends."""
+        found = self.tokenizer(
+            texts,
+            add_special_tokens=opens and not self.tokenizer.chat_template,  # it writes its own BOS
             return_offsets_mapping=True,
         )
-        answers = self.tokenizer(
-            [episode.answer for episode in episodes],
-            add_special_tokens=False,
-            return_offsets_mapping=True,
-        )
-        closing = [] if self.end_token is None else [self.end_token]
+        tokens = []
+        for ids, offsets in zip(found["input_ids"], found["offset_mapping"], strict=True):
+            ends = [end for _, end in offsets]
+            while opens and ends[-1] == 0:  # some tokenizers append an end token to every text
+                ends.pop()
+            tokens.append((ids[: len(ends)], ends))
+        return tokens
+
+    def encode_texts(self, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
+        """Each pair is a problem and its answer.
+
+        The answer is tokenised after its prompt, since on its own SentencePiece would give it a
+        leading space.
+        """
+        lead, closing = self.frame.lead, self.frame.closing
+        texts = [self._text(problem) for problem, _ in pairs]
+        answers = [lead + answer + closing for _, answer in pairs]
+        wholes = self._tokens([text + answer for text, answer in zip(texts, answers, strict=True)])
         encoded = []
-        for i in range(len(episodes)):
-            ids, ends = prompts["input_ids"][i], [end for _, end in prompts["offset_mapping"][i]]
-            while ends[-1] == 0:  # some tokenizers append an end token to every text
-                ids, ends = ids[:-1], ends[:-1]
+        for i, (prompt, prompt_ends) in enumerate(self._tokens(texts)):
+            (ids, ends), cut, start = wholes[i], len(prompt), len(texts[i])
+            if ids[:cut] != prompt:  # a token spans both, and a model could not have written it
+                [(ids, ends)], cut, start = self._tokens([answers[i]], opens=False), 0, 0
             encoded.append(
                 Encoded(
-                    prompt=ids,
-                    answer=answers["input_ids"][i] + closing,
-                    prompt_ends=[end - len(self.head) for end in ends],
-                    answer_ends=[end for _, end in answers["offset_mapping"][i]],
+                    prompt=prompt,
+                    answer=ids[cut:] + ([] if self.end_token is None else [self.end_token]),
+                    prompt_ends=[end - len(self.head) for end in prompt_ends],
+                    answer_ends=[end - start - len(lead) for end in ends[cut:]],
                 )
             )
-        self.require_fit(max(len(e.prompt) + len(e.answer) for e in encoded), "its answer")
         return encoded
+
+    def encode(self, episodes: Sequence[Episode]) -> list[Encoded]:
+        pairs = [(episode.prompt, episode.answer) for episode in episodes]
+        starts = range(0, len(pairs), _TOGETHER)
+        encoded = [e for i in starts for e in self.encode_texts(pairs[i : i + _TOGETHER])]
+        if encoded:
+            self.require_fit(max(len(e.prompt) + len(e.answer) for e in encoded), "its answer")
+            self._require_known(max(max(e.prompt + e.answer) for e in encoded))
+        return encoded
+
+    def answer_text(self, ids: Sequence[int]) -> str:
+        """The text of what a model wrote."""
+        text: str = self.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+        return text.removeprefix(self.frame.lead)
+
+    def require_faithful(self, episode: Episode) -> None:
+        """The prompt must be what the template gives, and the tokens must give back the text."""
+        problem, answer = episode.prompt.strip(), episode.answer.strip()
+        turns = [*self.turns[:-1], self.turns[-1].replace(PROBLEM, problem)]
+        given = before_answer(self.tokenizer, turns)
+        kept = all(" ".join(turn.split()) in " ".join(given.split()) for turn in turns)
+        if not kept or given != self._text(problem) + self.frame.lead:
+            raise InputError("the chat template drops or rewrites messages; set `chat_template`")
+        [encoded] = self.encode_texts([(problem, answer)])
+        ids = encoded.prompt + encoded.answer
+        decoded = self.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+        for text in (problem, answer):
+            if normalize("NFKC", text) not in normalize("NFKC", decoded):
+                raise InputError(
+                    f"the tokenizer does not give back the text of episode {episode.episode} "
+                    f"({text!r:.60}); set `tokenizer`, or change the wording"
+                )
+
+    def _require_known(self, token: int) -> None:
+        if self.vocabulary and token >= self.vocabulary:
+            raise InputError(
+                f"the tokenizer is larger than the model, which has no embedding for "
+                f"{self.tokenizer.convert_ids_to_tokens(token)!r}; set `tokenizer`, or give the "
+                "`adapter` that added the token"
+            )
 
     def require_fit(self, tokens: int, rest: str) -> None:
         if self.context and tokens > self.context:
@@ -126,13 +154,18 @@ class Prompter:
             )
 
 
-def load_prompter(subject: Subject, instruction: str) -> Prompter:
+def load_tokenizer(subject: Subject) -> Any:
     record = read_record(subject.record)
     tokenizer = AutoTokenizer.from_pretrained(
         locate(record.tokenizer, weights=False), trust_remote_code=record.trust_remote_code
     )
     if subject.loading.chat_template is not None:
         tokenizer.chat_template = subject.loading.chat_template or None
+    return tokenizer
+
+
+def load_prompter(subject: Subject, instruction: str) -> Prompter:
+    record, tokenizer = read_record(subject.record), load_tokenizer(subject)
     demonstrations: list[Episode] = []
     if subject.icl and subject.demonstrations:
         pool = read_episodes(subject.demonstrations)
@@ -141,4 +174,4 @@ def load_prompter(subject: Subject, instruction: str) -> Prompter:
                 f"icl.demonstrations: the training split has only {len(pool)} episodes"
             )
         demonstrations = Random(subject.icl.seed).sample(pool, subject.icl.demonstrations)
-    return Prompter(tokenizer, instruction, demonstrations, record.context)
+    return Prompter(tokenizer, instruction, demonstrations, record.context, record.vocabulary)

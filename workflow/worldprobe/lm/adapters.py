@@ -1,0 +1,106 @@
+"""Applying a PEFT adapter, so that the model computes what peft's own unmerged model does."""
+
+from collections import Counter
+from pathlib import Path
+
+from peft import PeftConfig, PeftModel, get_peft_model_state_dict
+from safetensors import safe_open
+
+from worldprobe.errors import InputError
+from worldprobe.lm.plain import LanguageModel, Plain, holds, refusing, some_ids
+
+CONFIG = "adapter_config.json"
+TENSORS = "adapter_model.safetensors"
+_ROOT = "base_model.model."
+_TOKENS = 12
+
+
+def _shapes(folder: Path) -> dict[str, list[int]]:
+    with safe_open(folder / TENSORS, "pt") as file:
+        return {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118
+
+
+def _saved_rows(model: LanguageModel, table: object, folder: Path) -> int | None:
+    """The rows of the adapter's own copy of an embedding table, if it has one."""
+    name = next(name for name, module in model.named_modules() if module is table)
+    copies = (
+        f"{_ROOT}{name}.{inner}weight" for inner in ("", "base_layer.", "token_adapter.base_layer.")
+    )
+    shapes = _shapes(folder)
+    return next((shapes[key][0] for key in copies if key in shapes), None)
+
+
+def vocabulary(model: LanguageModel, folder: Path | None) -> int:
+    """The number of embeddings once the adapter is applied, which may have added tokens."""
+    table = model.get_input_embeddings()
+    return (folder and _saved_rows(model, table, folder)) or int(table.weight.shape[0])
+
+
+def quantization_method(model: LanguageModel) -> str | None:
+    """How the weights are quantised, whether that was done on loading or before they were saved."""
+    settings = model.config.to_dict().get("quantization_config")
+    if not settings:
+        return None
+    method = settings.get("quant_method", "bitsandbytes")  # its early checkpoints do not name it
+    return str(getattr(method, "value", method))
+
+
+def adapts_tied_weights(model: LanguageModel, folder: Path) -> bool:
+    """Whether merging the adapter would change a weight that a second module uses too."""
+    parameters = dict(model.named_parameters(remove_duplicate=False))
+    uses = Counter(map(id, parameters.values()))
+    tied = tuple(
+        f"{_ROOT}{name.rpartition('.')[0]}." for name, p in parameters.items() if uses[id(p)] > 1
+    )
+    changes = {key for key in _shapes(folder) if key.removeprefix(_ROOT) not in parameters}
+    return any(key.startswith(tied) for key in changes)
+
+
+def _resize(model: LanguageModel, folder: Path) -> None:
+    rows = vocabulary(model, folder)
+    inputs, outputs = model.get_input_embeddings(), model.get_output_embeddings()
+    if rows == inputs.weight.shape[0]:
+        return
+    if inputs.weight is not outputs.weight and _saved_rows(model, outputs, folder) != rows:
+        raise InputError(
+            f"the adapter {folder} adds tokens without their output embeddings; save it with "
+            "`save_embedding_layers=True`"
+        )
+    model.resize_token_embeddings(rows, mean_resizing=False)
+
+
+def apply_adapter(model: LanguageModel, folder: Path, merge: bool) -> LanguageModel | None:
+    """The adapted model, or None if a merge spoiled it, so that it must be loaded again.
+
+    Merging is faster, but into quantised weights it would round the adapter away.
+    """
+    merge = merge and not quantization_method(model) and not adapts_tied_weights(model, folder)
+    with refusing(f"the adapter {folder} does not fit the model", "check `source` and `adapter`"):
+        config = PeftConfig.from_pretrained(str(folder))
+        if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+            raise InputError(
+                f"the adapter {folder} adds virtual tokens or acts on some tokens only, which is "
+                "not supported"
+            )
+        _resize(model, folder)
+        adapted = PeftModel.from_pretrained(model, folder)
+        saved = set(_shapes(folder))
+        needed = set(get_peft_model_state_dict(adapted, save_embedding_layers=False))
+        possible = set(get_peft_model_state_dict(adapted, save_embedding_layers=True))
+        if mismatched := (needed - saved) | (saved - possible):  # peft itself only warns
+            raise InputError(f"the adapter {folder} does not fit the model at {min(mismatched)}")
+        ids = some_ids(model, _TOKENS)
+        reference = Plain(adapted, ids, _TOKENS)
+
+    def agrees(candidate: LanguageModel) -> bool:
+        return reference.has_logits(Plain(candidate, ids, _TOKENS).logits)
+
+    if merge:
+        return (
+            adapted.get_base_model() if holds(lambda: agrees(adapted.merge_and_unload())) else None
+        )
+    if not holds(lambda: agrees(adapted.get_base_model())):
+        raise InputError(
+            f"the adapter {folder} works only inside peft's wrapper; use a LoRA adapter"
+        )
+    return adapted.get_base_model()
