@@ -11,10 +11,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from worldprobe.analysis.rows import latest
 from worldprobe.formats.arms import Arm
 from worldprobe.formats.audit import AUDIT
-from worldprobe.formats.manifest import read_manifest
 from worldprobe.formats.study import read_tables
 from worldprobe.io.files import atomically
-from worldprobe.report import verdicts
+from worldprobe.report import provenance, verdicts
 from worldprobe.report.figures import CAPTIONS, sheets
 from worldprobe.report.formats import arm_titles, with_interval
 from worldprobe.report.plots import COLORS, NAMES
@@ -53,29 +52,6 @@ def _cells(table: pd.DataFrame, hidden: tuple[str, ...]) -> dict[str, Any]:
     return {"columns": [name.replace("_", " ") for name in names], "rows": rows}
 
 
-def _provenance(arms: list[Arm]) -> dict[str, Any]:
-    folders = dict.fromkeys(
-        f
-        for a in arms
-        for r in a.runs
-        for f in (r.subject.record, r.subject.tuned, r.plans, *r.activations, r.probes)
-    )
-    rows = [
-        [
-            m.rule,
-            folder.name,
-            f"{m.seconds:.0f}",
-            *(", ".join(map(" ".join, d.items())) for d in (m.models, m.versions)),
-        ]
-        for folder in folders
-        if folder and (m := read_manifest(folder))
-    ]
-    return {
-        "columns": ["rule", "folder", "seconds", "model and revision", "versions"],
-        "rows": rows,
-    }
-
-
 def _viewer(arms: list[Arm], recovery: pd.DataFrame, count: int) -> list[dict[str, Any]]:
     last = {(arm.experiment, arm.adaptation): arm for arm in arms}
     return [
@@ -98,6 +74,7 @@ def report(
     audits: dict[str, Path],
     episodes: int,
     settings: dict[str, Any],
+    rehearsals: list[Path],
 ) -> None:
     tables = read_tables(output)
     figures = [
@@ -132,7 +109,8 @@ def report(
         },
         viewer=_viewer(arms, latest(tables["recovery"]), episodes),
         settings=json.dumps(settings, indent=2, ensure_ascii=False),
-        provenance=_provenance(arms),
+        provenance=_cells(provenance.stored_work(arms), ()),
+        rehearsals=_cells(provenance.rehearsed(rehearsals), ()),
     )
     with atomically(output / "report.html") as partial:
         partial.write_text(page)

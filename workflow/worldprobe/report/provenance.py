@@ -1,0 +1,54 @@
+"""What the page says of where and how each part of the work was done."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from worldprobe.formats.arms import Arm
+from worldprobe.formats.manifest import read_manifest
+from worldprobe.formats.rehearsal import read_rehearsal
+
+UNRECORDED = "not recorded"
+"""Stages without torch have no device, and release 0.1 recorded none."""
+
+
+def _pairs(named: dict[str, str]) -> str:
+    return ", ".join(map(" ".join, named.items()))
+
+
+def stored_work(arms: Sequence[Arm]) -> pd.DataFrame:
+    """A row for each stored folder that the arms name."""
+    folders: dict[Path | None, None] = {}
+    for run in (run for arm in arms for run in arm.runs):
+        model = run.subject.record, run.subject.tuned
+        own = *model, run.plans, *run.activations, run.probes, run.site_probes, *run.trials
+        folders |= dict.fromkeys(own)
+    rows = [
+        {
+            "rule": manifest.rule,
+            "folder": folder.name,
+            "seconds": round(manifest.seconds),
+            "device": manifest.device or UNRECORDED,
+            "precision": manifest.precision or UNRECORDED,
+            "model and revision": _pairs(manifest.models),
+            "versions": _pairs(manifest.versions),
+        }
+        for folder in folders
+        if folder and (manifest := read_manifest(folder))
+    ]
+    return pd.DataFrame(rows)
+
+
+def rehearsed(folders: Iterable[Path]) -> pd.DataFrame:
+    """A row for each rehearsal: what the model ran on when it was tried."""
+    rows = [
+        {
+            "cases": ", ".join(rehearsal.seconds),
+            "device": rehearsal.device,
+            "precision": rehearsal.precision,
+            "peak memory (MB)": rehearsal.peak_memory_mb,
+        }
+        for rehearsal in map(read_rehearsal, folders)
+    ]
+    return pd.DataFrame(rows)
