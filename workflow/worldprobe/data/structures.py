@@ -1,7 +1,8 @@
 """Drawing a split of a PDDL world, in which no structure belongs to two splits."""
 
-from collections import Counter
-from itertools import cycle, islice
+from collections.abc import Iterator
+from itertools import chain, cycle, islice, zip_longest
+from math import ceil
 from random import Random
 
 from worldprobe.config import Dataset, Split
@@ -12,34 +13,87 @@ from worldprobe.worlds.pddl import search
 from worldprobe.worlds.pddl.state import State
 from worldprobe.worlds.pddl.world import PddlWorld
 
-PATIENCE = 3_000
-"""The lengths that are still wanted are given up after this many draws in a row bring nothing new."""
+PATIENCE = 2_000
+"""Random walks are given up after this many in a row bring no structure that is still wanted."""
+RENAMINGS = 200
+"""Renaming is given up after this many in a row repeat a problem."""
+
+
+class _Pools:
+    """By the length of their plans, the split's given problems and then one of each structure."""
+
+    def __init__(self, world: PddlWorld, split: Split, lengths: range, rng: Random) -> None:
+        self._world, self._split, self._rng = world, split, rng
+        self._sampler, self._longest = world.sampler, lengths[-1]
+        self._met: set[str] = set()
+        self.by_length: dict[int, list[State]] = {length: [] for length in lengths}
+        given = list(dict.fromkeys(world.given.values()))
+        for state in rng.sample(given, len(given)):
+            self._met.add(world.structure(state))
+            if length := self._owned_length(state):
+                self.by_length[length].append(state)
+
+    def _owned_length(self, state: State) -> int:
+        """The length of the plan, or 0 if the problem is not for this split."""
+        if state.solved or split_of(self._world.structure(state)) != self._split:
+            return 0
+        length = search.length_within(state, self._longest)
+        return length if length in self.by_length else 0
+
+    def grow(self, each: int, total: int | None = None) -> None:
+        """Walks until every length has `each` problems, or all together have `total`."""
+        pools, misses = self.by_length, 0
+        while misses < PATIENCE and (short := [n for n in pools if len(pools[n]) < each]):
+            if total and sum(map(len, pools.values())) >= total:
+                return
+            misses += 1
+            state = self._sampler.draw(self._rng, self._rng.choice(short))
+            if (structure := self._world.structure(state)) not in self._met:
+                self._met.add(structure)
+                if length := self._owned_length(state):
+                    pools[length].append(self._sampler.rename(self._rng, state))
+                    misses = 0 if length in short else misses
+
+    def _with_renamings(self, pool: list[State]) -> Iterator[State]:
+        yield from pool
+        taken, misses = set(pool), 0
+        for state in cycle(pool):
+            if (renamed := self._sampler.rename(self._rng, state)) not in taken:
+                taken.add(renamed)
+                misses = 0
+                yield renamed
+            elif (misses := misses + 1) > RENAMINGS:
+                return
+
+    def take(self, count: int) -> list[tuple[int, State]]:
+        """Problems with their lengths, of each length in turn while it has any."""
+        turns = zip_longest(*map(self._with_renamings, self.by_length.values()))
+        found = chain.from_iterable(zip(self.by_length, turn, strict=True) for turn in turns)
+        return list(islice(((length, state) for length, state in found if state), count))
 
 
 def sample_by_structure(world: PddlWorld, dataset: Dataset, split: Split) -> list[Problem]:
     """The given problems that the split owns, and then new ones, with equal shares of each length.
 
-    A structure may come several times, each time with other names. The share of a length that
-    has too few structures goes to the others.
+    A structure comes again, with other names, only once walks find no new one of its length. The
+    share of a length that has too few problems goes to the others.
     """
     for option in dataset.world_options():
         raise InputError(f"{option}: is not an option of a PDDL world; remove it")
     for variant in {*(dataset.variants or ())} - {*world.variants}:
         raise unknown("variant", variant, world.variants)
-    shortest, longest = dataset.plan_length
-    if longest > search.MAX_LENGTH:
+    lengths = range(dataset.plan_length[0], dataset.plan_length[1] + 1)
+    if lengths[-1] > search.MAX_LENGTH:
         raise InputError(
             f"plan_length: is beyond the planner's limit of {search.MAX_LENGTH} actions"
         )
     count, rng = getattr(dataset, split), Random(f"{dataset.seed} {split}")
-    lengths = list(range(shortest, longest + 1))
-    given = rng.sample(list(world.given.values()), len(world.given))
-    found: dict[State, None] = {}
-    while lengths and len(found) < count:
-        wanted = Counter(islice(cycle(lengths), count - len(found)))
-        _fill(world, split, rng, given, wanted, found)
-        lengths = [length for length in lengths if not wanted[length]]
-    structures = len(set(map(world.structure, found)))
+    pools = _Pools(world, split, lengths, rng)
+    pools.grow(ceil(count / len(lengths)))
+    if len(found := pools.take(count)) < count:
+        pools.grow(count, total=count)
+        found = pools.take(count)
+    structures = len({world.structure(state) for _, state in found})
     if len(found) < count:
         raise InputError(
             f"{split}: the domain has too few structures for {count} problems: sampling finds "
@@ -47,29 +101,7 @@ def sample_by_structure(world: PddlWorld, dataset: Dataset, split: Split) -> lis
             f"of all; lower `{split}`, widen `plan_length`, or add larger `problems`"
         )
     print(f"{split}: {count} problems of {structures} structures")
-    if scarce := sorted({*range(shortest, longest + 1)} - {*lengths}):
+    taken = [length for length, _ in found]
+    if scarce := [length for length in lengths if taken.count(length) < count // len(lengths)]:
         print(f"{split}: too few structures have plans of {scarce} actions; other lengths fill in")
-    return [world.problem(state) for state in rng.sample(list(found), count)]
-
-
-def _fill(
-    world: PddlWorld,
-    split: Split,
-    rng: Random,
-    given: list[State],
-    wanted: Counter[int],
-    found: dict[State, None],
-) -> None:
-    """Counts `wanted` down for each new problem, which comes from `given` while that lasts."""
-    sampler, misses = world.sampler, 0
-    while (missing := sorted(+wanted)) and misses < PATIENCE:
-        new = not given
-        state = sampler.draw(rng, rng.choice(missing)) if new else given.pop()
-        misses += new
-        if state.solved or split_of(world.structure(state)) != split:
-            continue
-        if (length := search.length_within(state, missing[-1])) in missing:
-            state = sampler.rename(rng, state) if new else state
-            if state not in found:
-                wanted[length] -= 1
-                found[state], misses = None, 0
+    return [world.problem(state) for _, state in rng.sample(found, count)]
