@@ -1,14 +1,22 @@
-"""Reading hidden states at chosen tokens and layers, and computing no more than that takes."""
+"""Reading and editing the residual stream, and computing no more than that takes.
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+Layer k is the input of block k. The last layer comes after the final norm.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 
+from worldprobe.errors import InputError
 from worldprobe.lm.batches import Ids, Prefix, by_length, has_plain_cache, padded, shared_length
 from worldprobe.lm.loading import LanguageModel
+
+Visit = Callable[[torch.Tensor], torch.Tensor]
+"""It is given a layer's (batch, tokens, hidden) states, and returns those to go on with."""
 
 
 class Reading(NamedTuple):
@@ -22,10 +30,74 @@ class _Enough(Exception):
     """Ends a forward pass after the last layer that is wanted."""
 
 
-def _blocks(model: LanguageModel) -> torch.nn.ModuleList | None:
+def _stack(model: LanguageModel) -> tuple[torch.nn.Module, torch.nn.ModuleList] | None:
+    """The module that runs the blocks and then the final norm, and its blocks."""
     count = model.config.get_text_config().num_hidden_layers
-    lists = [m for m in model.base_model.children() if isinstance(m, torch.nn.ModuleList)]
-    return lists[0] if len(lists) == 1 and len(lists[0]) == count else None
+    for module in model.get_decoder().modules():
+        lists = [m for m in module.children() if isinstance(m, torch.nn.ModuleList)]
+        if lists:
+            return (module, lists[0]) if [len(blocks) for blocks in lists] == [count] else None
+    return None
+
+
+class Stream:
+    """A model's forward passes, in which each layer's states can be seen and replaced."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        stack = _stack(model)
+        if stack is None:
+            raise InputError(
+                f"{type(model).__name__} has no single list of blocks to intervene between; "
+                "give its experiment `interventions: {facts: []}`"
+            )
+        self._model, (self._decoder, self._blocks) = model, stack
+        self._gives_tuples = False
+
+    @contextmanager
+    def visiting(self, visits: Mapping[int, Visit], first: int = 0) -> Iterator[None]:
+        """Inside it, every pass shows these layers to their visits.
+
+        Blocks before `first` are skipped, so that layer's visit must supply all of its states, and
+        a whole pass must have come before.
+        """
+
+        def enter(
+            visit: Visit, _block: object, inputs: tuple[Any, ...], named: dict[str, Any]
+        ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+            if inputs:
+                return (visit(inputs[0]), *inputs[1:]), named
+            return inputs, named | {"hidden_states": visit(named["hidden_states"])}
+
+        def note(_block: object, _inputs: object, output: object) -> None:
+            self._gives_tuples = isinstance(output, tuple)
+
+        def skip(hidden_states: torch.Tensor, *_: object, **__: object) -> object:
+            return (hidden_states, None) if self._gives_tuples else hidden_states
+
+        def leave(_decoder: object, _inputs: object, output: Any) -> None:
+            output.last_hidden_state = visits[len(self._blocks)](output.last_hidden_state)
+
+        with ExitStack() as hooks:
+            hooks.enter_context(self._blocks[-1].register_forward_hook(note))
+            for layer, block in enumerate(self._blocks):
+                if layer < first:
+                    hooks.enter_context(patch.object(block, "forward", skip))
+                if layer in visits:
+                    hook = partial(enter, visits[layer])
+                    hooks.enter_context(block.register_forward_pre_hook(hook, with_kwargs=True))
+            if len(self._blocks) in visits:
+                hooks.enter_context(self._decoder.register_forward_hook(leave))
+            yield
+
+    def logits(
+        self, ids: torch.Tensor, at: Sequence[tuple[int, int]], **arguments: object
+    ) -> torch.Tensor:
+        """(len(at), vocabulary): the logits at these rows and tokens, and at no others."""
+        rows, tokens = map(list, zip(*at, strict=True))
+        head = self._model.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda _, inputs: inputs[0][rows, tokens][None]):
+            logits: torch.Tensor = self._model(ids, **arguments).logits[0]
+        return logits.float()
 
 
 def _forward(
@@ -41,23 +113,20 @@ def _forward(
         return (means.to(hidden.device) @ hidden.float()).cpu()
 
     arguments = prefix.arguments(len(ids))
-    blocks = _blocks(model) if has_plain_cache(model) else None
-    if blocks is None:
+    if not has_plain_cache(model) or _stack(model) is None:
         states = model.base_model(ids, output_hidden_states=True, **arguments).hidden_states
         return {layer: pooled(states[layer]) for layer in layers}
     rows = {}
 
-    def record(layer: int, _block: object, inputs: tuple[Any, ...], named: dict[str, Any]) -> None:
-        rows[layer] = pooled(inputs[0] if inputs else named["hidden_states"])
+    def record(layer: int, hidden: torch.Tensor) -> torch.Tensor:
+        rows[layer] = pooled(hidden)
         if layer == max(layers):
             raise _Enough
+        return hidden
 
-    # Hidden state k is the input of block k; the last one comes after the final norm.
-    with ExitStack() as hooks, suppress(_Enough):
-        for layer in {*layers} - {len(blocks)}:
-            hook = blocks[layer].register_forward_pre_hook(partial(record, layer), with_kwargs=True)
-            hooks.callback(hook.remove)
-        rows[len(blocks)] = pooled(model.base_model(ids, **arguments).last_hidden_state)
+    visits = {layer: partial(record, layer) for layer in layers}
+    with Stream(model).visiting(visits), suppress(_Enough):
+        model.base_model(ids, **arguments)
     return rows
 
 
