@@ -4,6 +4,10 @@ A dump is a folder with `layer-N.npy` (rows x hidden size, float32), `words.npy`
 a row for each row of the layers: `episode`, `role`, `step`, `token`, `name` and `word`. The role
 `state` is h_t, `verb` follows the next action's verb, and `entity` is the contextual embedding of
 `name`, whose word embedding is row `word` of `words.npy`.
+
+`activations.sites` adds two roles. `action` is the mean over h_t and the action's sentence.
+`mention` is the mean over the prompt's tokens that state the fact `name`, or, where `name` is
+empty, over those that name any entity. It has the step 0, which the prompt describes.
 """
 
 from collections.abc import Sequence

@@ -2,16 +2,20 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
 from worldprobe.config import Activations, Dataset
+from worldprobe.data.pairs import statements
+from worldprobe.devices import Pieces
 from worldprobe.errors import InputError
 from worldprobe.formats import dumps
 from worldprobe.formats.episodes import Episode, read_episodes, shard_of
@@ -19,12 +23,16 @@ from worldprobe.formats.models import read_record, resolve_layers
 from worldprobe.formats.subject import Subject
 from worldprobe.io.files import write_json
 from worldprobe.io.progress import pausable, progress
+from worldprobe.lm.batches import has_independent_rows
 from worldprobe.lm.loading import LanguageModel, load_model
 from worldprobe.lm.prompts import Encoded, Prompter, load_prompter
 from worldprobe.lm.residual import Reading, read_states
+from worldprobe.worlds import World
+from worldprobe.worlds.catalogue import load_world, reference
 
 CHUNK = 256
 """Episodes that are sorted by length together, and the most that a kill can lose."""
+_SENTENCE = re.compile(r"[^.;!?\n]*[.;!?]?")
 
 
 class Row(NamedTuple):
@@ -37,15 +45,39 @@ class Row(NamedTuple):
     word: tuple[int, ...] = ()
 
 
-def rows_of(episode: Episode, encoded: Encoded, settings: Activations) -> list[Row]:
+def _action_row(episode: Episode, encoded: Encoded, step: int) -> Row:
+    """h_t and the tokens of the action's sentence, which ends at the next one or at a mark."""
+    start = episode.starts[step]
+    limit = next((s for s in episode.starts[step + 1 :] if s >= 0), len(episode.answer))
+    sentence = _SENTENCE.findall(episode.answer, start, limit)[0].rstrip()
+    last = encoded.before(start + len(sentence) - 1) + 1
+    return Row("action", step, "", list(range(encoded.before(start), last + 1)))
+
+
+def _mention_rows(episode: Episode, encoded: Encoded, world: World[Any] | None) -> list[Row]:
+    """A row for each fact that the prompt states, and a nameless one for all the entities' names."""
+    stated = statements(world, json.loads(episode.problem)) if world else {}
+    tokens = {fact: [*encoded.covering(span.start, span.stop)] for fact, span in stated.items()}
+    tokens[""] = sorted({t for m in episode.mentions for t in encoded.covering(m.start, m.end)})
+    return [Row("mention", 0, name, own) for name, own in tokens.items() if own]
+
+
+def rows_of(
+    episode: Episode, encoded: Encoded, settings: Activations, world: World[Any] | None = None
+) -> list[Row]:
+    """An episode's rows. The world says where the prompt states its facts."""
     steps = [step for step, start in enumerate(episode.starts) if start >= 0]
     if not steps:
         return []
     if settings.states == "one":
         steps = [Random(episode.episode).choice(steps)]
     rows = [Row("state", t, "", [encoded.before(episode.starts[t])]) for t in steps]
-    if settings.after_verb:
+    if settings.after_verb or "verb" in settings.sites:
         rows += [Row("verb", t, "", [encoded.before(episode.verb_ends[t] - 1) + 1]) for t in steps]
+    if "action" in settings.sites:
+        rows += [_action_row(episode, encoded, t) for t in steps]
+    if "mention" in settings.sites:
+        rows += _mention_rows(episode, encoded, world)
     mentions: dict[str, list[range]] = {}
     for mention in episode.mentions:
         tokens = encoded.covering(mention.start, mention.end)
@@ -71,12 +103,15 @@ def extract(
     episodes: Sequence[Episode],
     layers: list[int],
     settings: Activations,
+    world: World[Any] | None = None,
 ) -> Iterator[tuple[int, dict[int, torch.Tensor]]]:
     """Runs of rows for each layer, with the place of their first row among these episodes' rows."""
     readings = [
         reading
         for episode, encoded in zip(episodes, prompter.encode(episodes), strict=True)
-        for reading in _readings(encoded, rows_of(episode, encoded, settings), settings.per_state)
+        for reading in _readings(
+            encoded, rows_of(episode, encoded, settings, world), settings.per_state
+        )
     ]
     places = np.cumsum([0, *(len(reading.groups) for reading in readings)])
     together = 1 if settings.per_state else max(len(readings), 1)
@@ -87,7 +122,7 @@ def extract(
 
 
 def _index(
-    prompter: Prompter, chunks: list[list[Episode]], settings: Activations
+    prompter: Prompter, chunks: list[list[Episode]], settings: Activations, world: World[Any] | None
 ) -> tuple[list[pd.DataFrame], list[tuple[int, ...]]]:
     """The index of each chunk, and the token ids of the distinct words."""
     words: dict[tuple[int, ...], int] = {}
@@ -101,7 +136,7 @@ def _index(
                 words.setdefault(row.word, len(words)) if row.word else -1,
             )
             for episode, encoded in zip(chunk, prompter.encode(chunk), strict=True)
-            for row in rows_of(episode, encoded, settings)
+            for row in rows_of(episode, encoded, settings, world)
         ]
         types = {"episode": str, "role": str, "step": int, "name": str, "token": int, "word": int}
         parts.append(pd.DataFrame(records, columns=list(types)).astype(types))
@@ -140,7 +175,8 @@ def dump_activations(
     record = read_record(subject.record)
     layers = resolve_layers(settings.layers, record.blocks)
     prompter = load_prompter(subject, everything[0].instruction)
-    index, words = _index(prompter, chunks, settings)
+    world = load_world(reference(dataset)) if dataset else None
+    index, words = _index(prompter, chunks, settings, world)
     firsts = np.cumsum([0, *map(len, index)]).tolist()
     marker = out / "resume.json"
     done = json.loads(marker.read_text())["chunks"] if marker.exists() else 0
@@ -149,14 +185,22 @@ def dump_activations(
     model = load_model(subject)
     shape = (firsts[-1], record.hidden_size)
     writers = {layer: _Writer(dumps.layer_file(out, layer), shape, done > 0) for layer in layers}
-    for c in pausable(progress(range(done, len(chunks)), f"chunks of {CHUNK} episodes")):
-        for place, states in extract(model, prompter, chunks[c], layers, settings):
+    pieces = Pieces(
+        settings.batch_size, "lower `activations.batch_size`", has_independent_rows(model)
+    )
+
+    def write_chunk(c: int, batch_size: int) -> None:
+        batched = settings.model_copy(update={"batch_size": batch_size})
+        for place, states in extract(model, prompter, chunks[c], layers, batched, world):
             for layer, values in states.items():
                 if not values.isfinite().all():
                     raise InputError(
                         f"layer {layer} is not finite; give the model `precision: fp32`"
                     )
                 writers[layer].write(firsts[c] + place, values)
+
+    for c in pausable(progress(range(done, len(chunks)), f"chunks of {CHUNK} episodes")):
+        pieces.run(partial(write_chunk, c))
         for writer in writers.values():
             writer.sync()
         write_json(marker, {"chunks": c + 1})

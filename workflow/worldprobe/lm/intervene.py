@@ -102,11 +102,13 @@ class Laboratory:
         codes = (Code(own, [text.value for text in texts]) for own in vectors)
         return Sample(texts, dict(zip(self.cells, codes, strict=True)))
 
-    def _trials(self, batch: Batch, sample: Sample) -> Iterator[Trial]:
+    def _trials(self, batch: Batch, sample: Sample, split: Split) -> Iterator[Trial]:
         """Only pairs on which the model is right for both texts can show anything."""
         tested = [i for i in range(len(batch.cases)) if all(batch.right(i))]
         for cell in self.cells:
             planned = batch.plan(tested, self.settings.methods, cell, sample.codes.get(cell))
+            if split == "validation":  # it only ranks the cells
+                planned = [plan for plan in planned if plan.control in ("", "random")]
             for plan, scores in batch.run(planned, rows=3 * self._pieces.size):
                 case = batch.cases[plan.case]
                 yield Trial(
@@ -132,7 +134,11 @@ class Laboratory:
                 Behaviour(e.episode, e.optimal_length, *batch.right(i))
                 for i, e in enumerate(edited)
             ]
-            return behaviours, [*self._trials(batch, sample)], [*self._readouts(batch, sample)]
+            return (
+                behaviours,
+                [*self._trials(batch, sample, split)],
+                [*self._readouts(batch, sample)],
+            )
 
         pool = sample.texts if "swap" in self.settings.methods else []
         cases = [Case(self.prompter, pair, choose_sources(pair, pool)) for pair in _pairs(drawn)]

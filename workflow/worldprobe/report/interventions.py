@@ -1,16 +1,131 @@
 """The figure and the report's section on the causal tests."""
 
+from collections.abc import Iterator
+from textwrap import fill
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from worldprobe.analysis import effects
+from worldprobe.analysis.interventions import SITES, causal_verdicts, deciding, tests_of
+from worldprobe.analysis.rows import Tables, latest
+from worldprobe.report.formats import arm_titles, with_interval
 
-def draw(tables: dict[str, pd.DataFrame], dataset: str) -> tuple[pd.DataFrame, Figure]:
+MARKS = {effects.USED: "●", effects.NO_EFFECT: "○", effects.UNDECIDED: "?"}
+TITLES = {
+    "patch": "patch: edited action (%)",
+    "swap": "swap: edited action (%)",
+    "erase": "erase: action changed (%)",
+}
+_DETAILED = 8
+"""A map with more layers than this has no room for numbers in its cells."""
+
+
+def _with_effects(rows: pd.DataFrame) -> pd.DataFrame:
+    """Adds `effect` with its interval: the share of pairs that the verdict is about."""
+    erases = rows["method"] == "erase"
+    ends = {"": "", "_low": "_high", "_high": "_low"}
+    return rows.assign(
+        **{
+            f"effect{end}": rows[f"edited{end}"].mask(erases, 100 - rows[f"base{opposite}"])
+            for end, opposite in ends.items()
+        }
+    )
+
+
+def _facts(rows: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Each model's title with each of its facts and that fact's rows."""
+    for (title, fact), own in rows.groupby([arm_titles(rows), "fact"], sort=False):
+        yield str(title), str(fact), own
+
+
+def _map(ax: Axes, rows: pd.DataFrame, name: str, colors: str, floor: float = 0) -> None:
+    """One column over sites and layers. An effect has its verdict's mark."""
+    sites = [site for site in SITES if site in set(rows["site"])]
+    layers = sorted(set(rows["layer"]))
+    grid = rows.pivot(index="site", columns="layer", values=name).loc[sites, layers]
+    ax.set_facecolor("#E6E6E6")
+    ax.imshow(grid.to_numpy(float), vmin=floor, vmax=100, cmap=colors, aspect="auto")
+    for row in rows.to_dict("records"):
+        lines = [MARKS[row["verdict"]]] if name == "effect" else []
+        detailed = len(layers) <= _DETAILED and pd.notna(row[name])
+        if detailed:
+            lines = [" ".join([f"{row[name]:.0f}", *lines])]
+            lines.append(f"{row[f'{name}_low']:.0f}-{row[f'{name}_high']:.0f}")
+        color = "white" if row[name] > floor + 0.6 * (100 - floor) else "black"
+        x, y = layers.index(row["layer"]), sites.index(row["site"])
+        for line, shift, size in zip(lines, (-0.12 * detailed, 0.24), (9, 6.5), strict=False):
+            ax.text(x, y + shift, line, ha="center", va="center", color=color, fontsize=size)
+    ticks = range(0, len(layers), 1 + len(layers) // 12)
+    ax.set_xticks(ticks, [str(layers[i]) for i in ticks])
+    ax.set_yticks(range(len(sites)), sites)
+    ax.set_xlabel("layer")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+
+
+def draw(tables: Tables, dataset: str) -> tuple[pd.DataFrame, Figure]:
     """The rows and the figure `interventions-{dataset}`, for a dataset in interventions.csv."""
-    raise NotImplementedError
+    rows = latest(tables["interventions"])
+    rows = rows[rows["dataset"] == dataset]
+    facts = list(_facts(_with_effects(tests_of(rows))))
+    across = 1 + max(own["method"].nunique() for _, _, own in facts)
+    layers = max(own["layer"].nunique() for _, _, own in facts)
+    width = float(np.clip(0.9 + 0.5 * layers, 3, 5))
+    height = 1 + 0.42 * rows["site"].nunique()
+    figure = Figure((across * width, len(facts) * height + 0.3), layout="constrained")
+    strips = figure.subfigures(len(facts), 1, squeeze=False)[:, 0]
+    for strip, (title, fact, own) in zip(strips, facts, strict=True):
+        strip.suptitle(fill(f"{fact} in {title}", 30 * across), fontweight="bold")
+        methods = list(own.groupby("method", sort=False))
+        ax = strip.add_subplot(1, across, 1, title="decodable (%, chance is 50)")
+        _map(ax, methods[0][1], "decodable", "Greens", floor=50)
+        for i, (method, tests) in enumerate(methods, 2):
+            title = f"{TITLES[str(method)]}, n = {tests['pairs'].max()}"
+            _map(strip.add_subplot(1, across, i, title=title), tests, "effect", "Blues")
+    key = "     ".join(f"{mark} {name}" for name, mark in MARKS.items())
+    figure.supxlabel(f"{key}     small: 95% interval", fontsize=9)
+    return rows, figure
 
 
-def section(tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+def _card(title: str, fact: str, rows: pd.DataFrame, ceilings: pd.DataFrame) -> dict[str, Any]:
+    tests = tests_of(rows)
+    [overall] = causal_verdicts({"interventions": rows}).to_dict("records")
+    best = deciding(tests)
+    arm = (
+        ceilings[["experiment", "adaptation", "fact"]] == best[["experiment", "adaptation", "fact"]]
+    )
+    total, *lengths = ceilings[arm.all(axis=1)].to_dict("records")
+    return {
+        "title": f"{fact} in {title}",
+        "verdict": overall["causal"],
+        "where": overall["where"],
+        "method": best["method"],
+        "reason": best["reason"].replace("`", ""),
+        "pairs": total["pairs"],
+        "tested": total["tested"],
+        "dropped": int(sum(n for name, n in total.items() if name.startswith("dropped"))),
+        "ceiling": with_interval(total, "ceiling"),
+        "lengths": [
+            (int(r["plan_length"]), r["pairs"], with_interval(r, "ceiling")) for r in lengths
+        ],
+        "rows": [
+            {name: row[name] for name in ("method", "site", "layer", "verdict")}
+            | {name: with_interval(row, name) for name in ("effect", "decodable")}
+            for row in tests[tests["selected"].astype(bool)].to_dict("records")
+        ],
+    }
+
+
+def section(tables: Tables) -> dict[str, Any]:
     """What templates/interventions.html reads as `interventions`. Empty if nothing was tested."""
-    return {}
+    if "interventions" not in tables or tables["interventions"].empty:
+        return {}
+    rows, ceilings = _with_effects(latest(tables["interventions"])), latest(tables["ceilings"])
+    return {
+        "cards": [_card(title, fact, own, ceilings) for title, fact, own in _facts(rows)],
+        "negligible": effects.NEGLIGIBLE,
+    }
