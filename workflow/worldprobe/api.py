@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import chdir
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from pydantic import ValidationError
 
-from worldprobe.config import Activations, Dataset
+from worldprobe.config import Activations, Dataset, Interventions
 from worldprobe.data.episodes import make_episode
+from worldprobe.data.pairs import Pair
 from worldprobe.data.problems import check_problem
-from worldprobe.errors import InputError, unknown
+from worldprobe.errors import InputError, in_words, unknown
 from worldprobe.formats.arms import ARMS, Arm
 from worldprobe.formats.dumps import Dump, Floats
+from worldprobe.formats.episodes import Episode, read_episodes
 from worldprobe.formats.labels import LABELS, column, read_declarations
+from worldprobe.formats.models import read_record, resolve_layers
 from worldprobe.formats.probes import reported_designs
 from worldprobe.formats.study import read_study, read_tables
+from worldprobe.formats.trials import DROPS
 from worldprobe.lm.activations import extract, rows_of, word_embeddings
-from worldprobe.lm.loading import load_model
-from worldprobe.lm.prompts import load_prompter
+from worldprobe.lm.laboratory import Laboratory, Sample
+from worldprobe.lm.loading import LanguageModel, load_model
+from worldprobe.lm.prompts import Prompter, load_prompter, load_tokenizer
 from worldprobe.pipeline.store import finished
 from worldprobe.probes.trained import Probe
 from worldprobe.report.figures import sheets
@@ -34,7 +41,7 @@ from worldprobe.report.plots import (
     plot_predicates,
     plot_series,
 )
-from worldprobe.worlds import Problem
+from worldprobe.worlds import Problem, World
 from worldprobe.worlds.catalogue import load_world
 
 __all__ = [
@@ -49,6 +56,8 @@ __all__ = [
     "plot_predicates",
     "plot_series",
 ]
+Sites = str | Sequence[str] | None
+Layers = str | float | Sequence[float] | None
 
 
 class Study:
@@ -109,11 +118,13 @@ class Study:
 
 
 class Run:
-    """One model's labels, activations and probes. `Study.run` makes it."""
+    """One model, with its labels, activations and probes. `Study.run` makes it."""
 
     def __init__(self, root: Path, arm: Arm, index: int, recovery: pd.DataFrame) -> None:
         self._root, self._arm, self._run = root, arm, arm.runs[index]
         self._reported = reported_designs(recovery)
+        self._dataset = Dataset.model_validate(arm.wording)
+        self._samples: dict[Interventions, Sample] = {}
 
     def _stored(self, folder: Path) -> Path:
         if not finished(self._root / folder):
@@ -121,6 +132,42 @@ class Run:
                 f"{folder} was removed from the store; docs/reruns.md says how to restore it"
             )
         return self._root / folder
+
+    @cached_property
+    def _world(self) -> World[Any]:
+        with chdir(self._root):
+            return load_world(self._arm.world)
+
+    @cached_property
+    def _model(self) -> LanguageModel:
+        if self._run.subject.tuned:
+            self._stored(self._run.subject.tuned)
+        with chdir(self._root):
+            return load_model(self._run.subject)
+
+    def _prompter(self, episode: Episode) -> Prompter:
+        with chdir(self._root):
+            return load_prompter(self._run.subject, episode.instruction)
+
+    def _episode(self, problem: Problem) -> Episode:
+        checked = check_problem(problem, self._world)[1]
+        episode = make_episode(self._world, checked, self._dataset, "new")
+        if not episode.plan:
+            raise InputError("a problem is solved already, and final states are never probed")
+        return episode
+
+    def model(self) -> LanguageModel:
+        """The model of transformers, with any adapter. It is loaded once, and the other methods use it."""
+        return self._model
+
+    def tokenizer(self) -> Any:
+        with chdir(self._root):
+            return load_tokenizer(self._run.subject)
+
+    def prompt(self, problem: Problem) -> list[int]:
+        """The tokens that the model is given, with the instruction and any demonstrations."""
+        episode = self._episode(problem)
+        return self._prompter(episode).encode([episode])[0].prompt
 
     def labels(self) -> pd.DataFrame:
         """A row for each state: `split`, `episode`, `step`, and each predicate's list of slots."""
@@ -152,24 +199,19 @@ class Run:
         declared = {p.name: p for p in read_declarations(self._root / self._run.probes)}[predicate]
         role = declared.position if self._arm.after_verb else "state"
         settings = Activations(after_verb=self._arm.after_verb)
-        with chdir(self._root):
-            world, model = load_world(self._arm.world), load_model(self._run.subject)
-            dataset = Dataset.model_validate(self._arm.wording)
-            checked = [check_problem(problem, world)[1] for problem in problems]
-            episodes = [make_episode(world, problem, dataset, "new") for problem in checked]
-            if not all(episode.plan for episode in episodes):
-                raise InputError("a problem is solved already, and final states are never probed")
-            prompter = load_prompter(self._run.subject, episodes[0].instruction if episodes else "")
+        episodes = [self._episode(problem) for problem in problems]
+        if not episodes:
+            return []
+        world, model, prompter = self._world, self._model, self._prompter(episodes[0])
         predictions = []
-        for problem, episode, encoded in zip(
-            checked, episodes, prompter.encode(episodes), strict=True
-        ):
+        for episode, encoded in zip(episodes, prompter.encode(episodes), strict=True):
             [(_, states)] = extract(model, prompter, [episode], [probe.layer], settings)
             rows = list(
                 zip(rows_of(episode, encoded, settings), states[probe.layer].numpy(), strict=True)
             )
             h = next(vector for row, vector in rows if (row.role, row.step) == (role, 0))
-            names = world.entities(world.start(problem)).get(declared.candidates or "", ())
+            start = world.start(json.loads(episode.problem))
+            names = world.entities(start).get(declared.candidates or "", ())
             candidates: dict[str, np.ndarray] = {
                 row.name: word_embeddings(model, [row.word])[0]
                 if probe.embedding == "word"
@@ -179,3 +221,60 @@ class Run:
             }
             predictions.append(probe.predict(h, candidates))
         return predictions
+
+    def _laboratory(self, episode: Episode, **given: object) -> Laboratory:
+        try:
+            settings = Interventions.model_validate({k: v for k, v in given.items() if v is not None})
+        except ValidationError as error:
+            raise in_words(error) from None
+        blocks = read_record(self._root / self._run.subject.record).blocks
+        layers = resolve_layers(settings.layers, blocks, "layers")
+        prompter = self._prompter(episode)
+        return Laboratory(self.model, prompter, self._world, self._dataset, settings, layers)
+
+    def patch(
+        self, problem: Problem, edited: Problem, sites: Sites = None, layers: Layers = None
+    ) -> pd.DataFrame:
+        """Copies states from the edited problem's run into the problem's, a site and layer at a time.
+
+        `sites` and `layers` are as in the config's `interventions`, and have its defaults.
+        """
+        base = self._episode(problem)
+        laboratory = self._laboratory(base, sites=sites, layers=layers)
+        pair = laboratory.pairing.pair(base, json.loads(self._episode(edited).problem))
+        if not isinstance(pair, Pair):
+            raise InputError(f"the two problems make no pair: {DROPS[pair]}")
+        return _details(laboratory, pair, Sample([], {}))
+
+    def erase(
+        self,
+        problem: Problem,
+        fact: str,
+        sites: Sites = None,
+        layers: Layers = None,
+        pairs: int | None = None,
+    ) -> pd.DataFrame:
+        """Erases a fact's linear code from the problem's run, a site and layer at a time.
+
+        The first call with these settings fits each eraser on `pairs` pairs of the probe split.
+        """
+        base = self._episode(problem)
+        given = {"facts": fact, "methods": "erase", "sites": sites, "layers": layers, "pairs": pairs}
+        laboratory = self._laboratory(base, **given)
+        _, dropped, pair = laboratory.pairing.draw(base, fact)
+        if pair is None:
+            cause = DROPS[dropped[0]] if dropped else "the world offers none"
+            raise InputError(f"no edit of {fact} makes a pair with this problem: {cause}")
+        if laboratory.settings not in self._samples:
+            batches = laboratory.to_fit(read_episodes(self._stored(self._arm.episodes["probe"])), fact)
+            if not batches:
+                raise InputError(f"too few pairs of the probe split differ in {fact} to erase it")
+            vectors = [laboratory.vectors(batch) for batch in batches]
+            self._samples[laboratory.settings] = laboratory.fit(batches, vectors)
+        return _details(laboratory, pair, self._samples[laboratory.settings])
+
+
+def _details(laboratory: Laboratory, pair: Pair, sample: Sample) -> pd.DataFrame:
+    table = pd.DataFrame(laboratory.details(pair, sample)).astype({"layer": "Int64"})
+    table.attrs = {"after": pair.shared, "base": pair.base.sentences, "edited": pair.edited.sentences}
+    return table

@@ -14,8 +14,10 @@ MIN_PAIRS = 20
 """With fewer pairs a test is undecided, and a control is too vague to compare it with."""
 NEGLIGIBLE = 10
 """An intervention has no effect if it surely changes the action in under this share of pairs."""
+CHANCE = 50
+"""A probe chooses between a pair's two values."""
 UNREADABLE = 60
-"""An erasure has failed if a fresh probe is surely right more often than this. Chance is 50."""
+"""An erasure has failed if a fresh probe is surely right more often than this."""
 
 
 class Share(NamedTuple):
@@ -51,10 +53,12 @@ def effect(trials: pd.DataFrame, method: Method) -> Share:
     return share(trials, outcomes != "base" if method == "erase" else outcomes == "edited")
 
 
-def verdict(method: Method, trials: Mapping[str, pd.DataFrame], left: Share) -> tuple[str, str]:
+def verdict(
+    method: Method, trials: Mapping[str, pd.DataFrame], decodable: Share, left: Share
+) -> tuple[str, str]:
     """The verdict and its reason, from one cell's trials by control, where the test's is empty.
 
-    `left` is what a fresh probe reads after an erasure.
+    `decodable` is what a linear probe reads there, and `left` what a fresh one reads after erasure.
     """
     changed = {name: share(rows, rows["outcome"] != "base") for name, rows in trials.items()}
     effects = {name: effect(rows, method) for name, rows in trials.items()}
@@ -69,6 +73,8 @@ def verdict(method: Method, trials: Mapping[str, pd.DataFrame], left: Share) -> 
         return USED, f"it {found}"
     if changed[""].high >= NEGLIGIBLE:
         return UNDECIDED, f"it {found}, which neither shows an effect nor rules one out"
+    if method != "patch" and not decodable.low > CHANCE:
+        return UNDECIDED, f"the action stays, but no linear code was found here to {method}"
     if left.low > UNREADABLE:
         return UNDECIDED, f"the action stays, but a fresh probe still reads {left.value:.0f}%"
     return NO_EFFECT, f"the action stays in {100 - changed[''].value:.0f}% of pairs"

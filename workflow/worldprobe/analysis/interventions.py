@@ -94,21 +94,23 @@ def _cell(test: Frames, validation: Frames, method: Method, site: str, layer: in
     controls = {name: rows for name, rows in controls.items() if len(rows) or not name}
     intact, erased = (_where(test.readouts, erased=flag, **cell) for flag in (False, True))
     left = share(erased, erased["right"]) if method == "erase" else Share(np.nan, np.nan, np.nan, 0)
+    decodable = share(intact, intact["right"])
+    ceiling = share(test.behaviours, test.behaviours["edited_right"]).columns("ceiling")
     rows: list[Row] = []
     for name, own in controls.items():
         rows.append({"method": method, **cell, "control": name, "pairs": own["episode"].nunique()})
-        rows[-1] |= share(test.behaviours, test.behaviours["edited_right"]).columns("ceiling")
+        rows[-1] |= ceiling
         for outcome in get_args(Outcome):
             rows[-1] |= share(own, own["outcome"] == outcome).columns(outcome)
     if rows[0]["pairs"] < MIN_PAIRS:
         found = UNDECIDED, _why_too_few(test, method, rows[0]["pairs"])
     else:
-        found = verdict(method, controls, left)
+        found = verdict(method, controls, decodable, left)
     ours, random = (
         effect(_where(validation.trials, method=method, control=name, **cell), method).value
         for name in ("", "random")
     )
-    rows[0] |= share(intact, intact["right"]).columns("decodable") | left.columns("left")
+    rows[0] |= decodable.columns("decodable") | left.columns("left")
     rows[0] |= {"validation_effect": ours - random, "verdict": found[0], "reason": found[1]}
     return rows
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from worldprobe.config import Dataset
 from worldprobe.data.episodes import make_episode
-from worldprobe.errors import InputError
+from worldprobe.errors import InputError, unknown
 from worldprobe.formats.episodes import Episode
 from worldprobe.formats.trials import Drop
 from worldprobe.worlds import Predicate, Problem, World
@@ -42,6 +42,10 @@ class Pair:
     """The answer up to the sentence that is tested."""
     irrelevant: Episode | None = None
     """The base with an edit that leaves its optimal actions as they are."""
+
+    @property
+    def name(self) -> str:
+        return self.base.episode.episode
 
 
 class Drawn(NamedTuple):
@@ -76,7 +80,9 @@ def statements(world: World[Any], problem: Problem) -> dict[str, range]:
     return found
 
 
-def _value(predicate: Predicate, state: Any) -> Value:
+def _value(predicate: Predicate | None, state: Any) -> Value:
+    if predicate is None:
+        return frozenset()
     value = predicate.read(state)
     return frozenset(
         json.dumps([slot, member])
@@ -116,11 +122,8 @@ class Pairing:
     def _say(self, actions: Iterable[str]) -> tuple[str, ...]:
         return tuple(self.world.say(action, self.dataset.wording == "short") for action in actions)
 
-    def pair(self, base: Episode, fact: str, problem: Problem) -> Pair | Drop:
+    def pair(self, base: Episode, problem: Problem, fact: Predicate | None = None) -> Pair | Drop:
         """The pair at the first step where no action is optimal in both, or why there is none."""
-        predicate = next((p for p in self.world.predicates if p.name == fact), None)
-        if predicate is None:
-            raise InputError(f"the world's `edits` names {fact!r}, which is none of its predicates")
         try:
             episodes = base, self._episode(base, problem)
         except InputError:
@@ -134,8 +137,8 @@ class Pairing:
                 break
             shared.append(common[0])
             states = [self.world.step(state, common[0]) for state in states]
-        values = [_value(predicate, state) for state in states]
-        if not (ours and theirs) or values[0] == values[1]:
+        values = [_value(fact, state) for state in states]
+        if not (ours and theirs) or (fact and values[0] == values[1]):
             return "no_contrast"
         if not self.aligned(*episodes):
             return "unaligned"
@@ -158,29 +161,35 @@ class Pairing:
                     return episode
         return None
 
-    def draw(self, episode: Episode, fact: str) -> Drawn:
-        """Tries the fact's edits in a random order, until one gives a pair."""
+    def draw(self, episode: Episode, fact: str, controlled: bool = False) -> Drawn:
+        """Tries the fact's edits in a random order, until one gives a pair.
+
+        A `controlled` pair also gets an irrelevant edit, if there is one.
+        """
+        predicates = {predicate.name: predicate for predicate in self.world.predicates}
+        if fact not in predicates:
+            raise unknown("predicate", fact, predicates)
         edits = list(self.world.edits(json.loads(episode.problem)))
         Random(f"{fact} {episode.episode}").shuffle(edits)
         own = [problem for name, problem in edits if name == fact][:MAX_EDITS]
         others = [problem for name, problem in edits if name != fact][:MAX_EDITS]
         dropped: list[Drop] = []
         for problem in own:
-            pair = self.pair(episode, fact, problem)
+            pair = self.pair(episode, problem, predicates[fact])
             if isinstance(pair, Pair):
-                irrelevant = self._irrelevant(pair, [*others, *own])
+                irrelevant = self._irrelevant(pair, [*others, *own]) if controlled else None
                 return Drawn(episode.episode, dropped, replace(pair, irrelevant=irrelevant))
             dropped.append(pair)
         return Drawn(episode.episode, dropped, None)
 
     def batches(
-        self, episodes: Iterable[Episode], fact: str, pairs: int, size: int
+        self, episodes: Iterable[Episode], fact: str, pairs: int, size: int, controlled: bool
     ) -> Iterator[list[Drawn]]:
         """Up to `pairs` pairs, `size` at a time. No two share an episode, so they are independent."""
         batch: list[Drawn] = []
         found = 0
         for episode in episodes:
-            batch.append(self.draw(episode, fact))
+            batch.append(self.draw(episode, fact, controlled))
             if batch[-1].pair:
                 found += 1
                 if found == pairs:

@@ -51,14 +51,14 @@ def model_files(folder: Path) -> list[Path]:
     )
 
 
-def resolve_layers(layers: Layers, blocks: int) -> list[int]:
+def resolve_layers(layers: Layers, blocks: int, key: str = "activations.layers") -> list[int]:
     """Indices from 0 into the `blocks + 1` hidden states."""
     if layers == "all":
         return list(range(blocks + 1))
     for layer in layers:
         if not -blocks - 1 <= layer <= blocks:
             raise InputError(
-                f"activations.layers: a model of {blocks} blocks has no layer {layer}; "
+                f"{key}: a model of {blocks} blocks has no layer {layer}; "
                 f"choose from {-blocks - 1} to {blocks}, a fraction such as 0.8, or `all`"
             )
     return sorted({round(x * blocks) if isinstance(x, float) else x % (blocks + 1) for x in layers})

@@ -12,7 +12,11 @@ from worldprobe.io.files import atomically
 
 RESULTS = "results.jsonl"
 Drop = Literal["impossible", "no_contrast", "unaligned"]
-"""The edited problem has no plan, or no step tells the two apart, or the prompts' lengths differ."""
+DROPS: dict[Drop, str] = {
+    "impossible": "the edited problem has no plan",
+    "no_contrast": "no step has another right action in each",
+    "unaligned": "their prompts differ in their number of tokens, which the site `mention` needs alike",
+}
 Outcome = Literal["edited", "base", "source", "other"]
 Control = Literal["", "self", "irrelevant", "same", "random", "shuffled"]
 

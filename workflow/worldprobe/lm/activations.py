@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -16,7 +17,6 @@ import torch
 from worldprobe.config import Activations, Dataset
 from worldprobe.data.pairs import statements
 from worldprobe.devices import Pieces
-from worldprobe.errors import InputError
 from worldprobe.formats import dumps
 from worldprobe.formats.episodes import Episode, read_episodes, shard_of
 from worldprobe.formats.models import read_record, resolve_layers
@@ -25,6 +25,7 @@ from worldprobe.io.files import write_json
 from worldprobe.io.progress import pausable, progress
 from worldprobe.lm.batches import has_independent_rows
 from worldprobe.lm.loading import LanguageModel, load_model
+from worldprobe.lm.plain import require_finite
 from worldprobe.lm.prompts import Encoded, Prompter, load_prompter
 from worldprobe.lm.residual import Reading, read_states
 from worldprobe.worlds import World
@@ -193,19 +194,17 @@ def dump_activations(
         batched = settings.model_copy(update={"batch_size": batch_size})
         for place, states in extract(model, prompter, chunks[c], layers, batched, world):
             for layer, values in states.items():
-                if not values.isfinite().all():
-                    raise InputError(
-                        f"layer {layer} is not finite; give the model `precision: fp32`"
-                    )
+                require_finite(values, f"layer {layer}")
                 writers[layer].write(firsts[c] + place, values)
 
-    for c in pausable(progress(range(done, len(chunks)), f"chunks of {CHUNK} episodes")):
-        pieces.run(partial(write_chunk, c))
+    with ExitStack() as files:
         for writer in writers.values():
-            writer.sync()
-        write_json(marker, {"chunks": c + 1})
-    for writer in writers.values():
-        writer.file.close()
+            files.enter_context(writer.file)
+        for c in pausable(progress(range(done, len(chunks)), f"chunks of {CHUNK} episodes")):
+            pieces.run(partial(write_chunk, c))
+            for writer in writers.values():
+                writer.sync()
+            write_json(marker, {"chunks": c + 1})
     np.save(out / dumps.WORDS, word_embeddings(model, words))
     pd.concat(index, ignore_index=True).to_parquet(out / dumps.INDEX)
 

@@ -15,10 +15,10 @@ from worldprobe.data.pairs import Value
 
 MIN_PAIRS = 4
 """With fewer, one half of the sample has too little to fit anything on."""
-Probe = Callable[[Tensor], Tensor]
+Map = Callable[[Tensor], Tensor]
 
 
-def _fit_probe(vectors: Tensor, labels: Tensor) -> Probe:
+def _fit_probe(vectors: Tensor, labels: Tensor) -> Map:
     """A ridge regression, whose penalty is chosen by leaving one out."""
     ridge = make_pipeline(StandardScaler(), RidgeCV(alphas=np.logspace(0, 5, 6)))
     ridge.fit(vectors.numpy(), labels.numpy())
@@ -56,23 +56,25 @@ class Code:
         return (self.vectors[source] - ours) @ self.span @ self.span.T
 
     @cached_property
-    def _eraser(self) -> LeaceEraser:
+    def _eraser(self) -> Map:
         half = self._first_half
         vectors, labels = self.vectors[half].double(), self._labels(self._values)[half]
+        if (vectors == vectors[0]).all():  # as h_t is in layer 0, and LEACE would divide by 0
+            return torch.clone
         # The package's constraint on the trace would give another map, which does not erase.
-        return LeaceEraser.fit(vectors, labels, constrain_cov_trace=False)
+        eraser: Map = LeaceEraser.fit(vectors, labels, constrain_cov_trace=False)
+        return eraser
 
     def erase(self, states: Tensor) -> Tensor:
         """LEACE, fitted on half of the pairs, so that the other half can show what it leaves."""
-        erased: Tensor = self._eraser(states.double())
-        return erased.to(states.dtype)
+        return self._eraser(states.double()).to(states.dtype)
 
     @cached_property
-    def _probe(self) -> Probe:
+    def _probe(self) -> Map:
         return _fit_probe(self.vectors.double(), self._labels(self._values))
 
     @cached_property
-    def _fresh_probe(self) -> Probe:
+    def _fresh_probe(self) -> Map:
         half = ~self._first_half
         return _fit_probe(self.erase(self.vectors[half].double()), self._labels(self._values)[half])
 

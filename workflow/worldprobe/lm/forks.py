@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, islice, pairwise
+from math import inf
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -14,7 +16,10 @@ from transformers import DynamicCache
 
 from worldprobe.lm.batches import Ids, has_independent_rows, has_plain_cache, padded, shared_length
 from worldprobe.lm.loading import LanguageModel
+from worldprobe.lm.plain import Plain, holds, some_ids
 from worldprobe.lm.residual import Stream, Visit
+
+_TRIED: WeakKeyDictionary[LanguageModel, bool] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -201,16 +206,38 @@ class CachedPasses(Passes):
             return self._continue(forks, starts, cache)
 
 
+def _gives_plain_states(model: LanguageModel) -> bool:
+    """Tries a self-patch on two forks of unequal length, and follows the shorter to the end."""
+    last = model.config.get_text_config().num_hidden_layers
+    endings = [some_ids(model, 3, seed) for seed in (1, 2)]
+    forks = [Fork(some_ids(model, length), endings) for length in (16, 9)]
+    passes, layer = CachedPasses(model, forks, [last // 2]), last // 2
+    states = [[len(fork.trunk) - 1] for fork in forks]
+    edits = [Edit(i, state, passes.states(layer, i, state)) for i, state in enumerate(states)]
+    seen = []
+
+    def keep(rows: Tensor) -> Tensor:
+        seen.append(rows[1, -3:])
+        return rows
+
+    with Stream(model).visiting({last: keep}):
+        passes.edited(layer, edits)
+    plain = Plain(model, [*forks[1].trunk, *endings[1]])
+    return plain.has_states(last, [[-3], [-2], [-1]], seen[0])
+
+
+def _window(model: LanguageModel) -> float:
+    """How far back every block attends. A mask of our own would widen or shift a window."""
+    layers = DynamicCache(config=model.config).layers
+    windows = [layer.sliding_window for layer in layers if layer.is_sliding]
+    return float(min([*windows, getattr(model.config, "window_size", None) or inf]))
+
+
 def run_forks(model: LanguageModel, forks: Sequence[Fork], layers: Sequence[int]) -> Passes:
-    """The cached passes, where a mask and positions of our own say all that attention needs."""
-    config = model.config.get_text_config()
-    if not has_plain_cache(model) or not has_independent_rows(model):
-        return PlainPasses(model, forks, layers)
-    cached = DynamicCache(config=model.config).layers
-    longest = max(max(fork.positions) for fork in forks) + 1
-    suits = (
-        len(cached) == config.num_hidden_layers
-        and all(getattr(layer, "sliding_window", longest) >= longest for layer in cached)
-        and not getattr(config, "alibi", False)
-    )
-    return (CachedPasses if suits else PlainPasses)(model, forks, layers)
+    """The cached passes, if they are found to give this model's plain results."""
+    if model not in _TRIED:
+        suits = has_plain_cache(model) and has_independent_rows(model)
+        _TRIED[model] = suits and holds(partial(_gives_plain_states, model))
+    longest = max(len(fork.trunk) for fork in forks) + max(sum(map(len, f.endings)) for f in forks)
+    cached = _TRIED[model] and longest <= _window(model)
+    return (CachedPasses if cached else PlainPasses)(model, forks, layers)

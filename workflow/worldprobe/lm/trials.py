@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from math import exp
 from random import Random
 from typing import NamedTuple
 
@@ -42,12 +43,12 @@ def choose_sources(pair: Pair, sample: Sequence[Side]) -> Sources | None:
     same = like(pair.base, {*pair.base.sentences})
     if not edited or not same:
         return None
-    rng = Random(pair.base.episode.episode)
+    rng = Random(pair.name)
     source = rng.choice(edited)
     return Sources(source, rng.choice(same), sample[source].sentences)
 
 
-class Case:
+class EncodedPair:
     """A pair in tokens. Its forks are the base, the edited text, and any irrelevant edit."""
 
     def __init__(self, prompter: Prompter, pair: Pair, sources: Sources | None = None) -> None:
@@ -92,20 +93,27 @@ class Case:
                 return [state, *(place for span in spans for place in span)]
 
     def outcome(self, scores: Sequence[Score]) -> Outcome:
+        """Whose sentence greedy decoding writes."""
         return next((o for o, s in zip(self.outcomes, scores, strict=True) if s.greedy), "other")
+
+    def probability(self, outcome: Outcome, scores: Sequence[Score]) -> float:
+        """The model's probability of writing one of that outcome's sentences."""
+        own = (s for o, s in zip(self.outcomes, scores, strict=True) if o == outcome)
+        return sum(exp(score.log_probability) for score in own)
 
 
 def alignment(prompter: Prompter, sites: Sequence[Site], ours: Episode, theirs: Episode) -> bool:
     """Prompts of any lengths align at their ends, but mentions need a token for each token."""
     if "mention" not in sites:
         return True
-    return len({len(encoded.prompt) for encoded in prompter.encode([ours, theirs])}) == 1
+    first, second = prompter.encode_texts([(ours.prompt, ""), (theirs.prompt, "")])
+    return len(first.prompt) == len(second.prompt)
 
 
 class Planned(NamedTuple):
-    """An intervention on one of a batch's cases."""
+    """An intervention on one of a batch's pairs."""
 
-    case: int
+    index: int
     method: Method
     site: Site
     layer: int
@@ -123,71 +131,71 @@ def turned(change: Tensor, seed: str) -> Tensor:
 
 @dataclass
 class Batch:
-    """Some cases, run as they are. Interventions start from those passes."""
+    """Some pairs, run as they are. Interventions start from those passes."""
 
     model: LanguageModel
-    cases: Sequence[Case]
+    pairs: Sequence[EncodedPair]
     layers: Sequence[int]
 
     def __post_init__(self) -> None:
         self._firsts: list[int] = []
         forks: list[Fork] = []
-        for case in self.cases:
+        for pair in self.pairs:
             self._firsts.append(len(forks))
-            forks += case.forks
+            forks += pair.forks
         self._passes = run_forks(self.model, forks, self.layers)
 
-    def unedited(self, case: int, text: int) -> list[Score]:
-        return self._passes.unedited[self._firsts[case] + text]
+    def unedited(self, index: int, text: int) -> list[Score]:
+        return self._passes.unedited[self._firsts[index] + text]
 
-    def right(self, case: int) -> tuple[bool, bool]:
+    def right(self, index: int) -> tuple[bool, bool]:
         """Whether the model gives the right action on the base, and on the edited text."""
-        base, edited = (self.cases[case].outcome(self.unedited(case, text)) for text in (0, 1))
+        base, edited = (self.pairs[index].outcome(self.unedited(index, text)) for text in (0, 1))
         return base == "base", edited == "edited"
 
-    def _states(self, case: int, cell: Cell, text: int, versus: int, own: bool = False) -> Tensor:
-        places = self.cases[case].places(cell[0], text, versus, own)
-        return self._passes.states(cell[1], self._firsts[case] + text, places)
+    def _states(self, index: int, cell: Cell, text: int, versus: int, own: bool = False) -> Tensor:
+        places = self.pairs[index].places(cell[0], text, versus, own)
+        return self._passes.states(cell[1], self._firsts[index] + text, places)
 
-    def vectors(self, case: int, cell: Cell) -> Tensor:
+    def vectors(self, index: int, cell: Cell) -> Tensor:
         """(2, hidden): the site's mean state in the base, and in the edited text.
 
         Both texts are followed by the same endings, so those tokens give nothing away.
         """
-        return torch.stack([self._states(case, cell, t, 1 - t, own=True).mean(0) for t in (0, 1)])
+        return torch.stack([self._states(index, cell, t, 1 - t, own=True).mean(0) for t in (0, 1)])
 
     def _replacements(
         self, index: int, method: Method, cell: Cell, code: Code | None
     ) -> dict[Control, Tensor]:
         """The states for the base's site, in the test itself and in its controls."""
-        case, ours = self.cases[index], self._states(index, cell, 0, 1)
+        encoded, ours = self.pairs[index], self._states(index, cell, 0, 1)
         states: dict[Control, Tensor]
         if method == "patch":
             states = {"": self._states(index, cell, 1, 0), "self": ours}
-            if case.pair.irrelevant:
+            if encoded.pair.irrelevant:
                 states["irrelevant"] = self._states(index, cell, 2, 0)
         elif method == "erase" and code:
             states = {"": code.erase(ours), "shuffled": code.shuffled.erase(ours)}
-        elif code and case.sources:
+        elif code and encoded.sources:
             vector = self.vectors(index, cell)[0]
             states = {
-                "": ours + code.swap(vector, case.sources.edited),
-                "same": ours + code.swap(vector, case.sources.same),
-                "shuffled": ours + code.shuffled.swap(vector, case.sources.edited),
+                "": ours + code.swap(vector, encoded.sources.edited),
+                "same": ours + code.swap(vector, encoded.sources.same),
+                "shuffled": ours + code.shuffled.swap(vector, encoded.sources.edited),
             }
         else:
             return {}
-        seed = f"{case.pair.base.episode.episode} {cell}"
+        seed = f"{encoded.pair.name} {cell}"
         return states | {"random": ours + turned(states[""] - ours, seed)}
 
     def plan(
-        self, cases: Sequence[int], methods: Sequence[Method], cell: Cell, code: Code | None
+        self, indices: Sequence[int], methods: Sequence[Method], cell: Cell, code: Code | None
     ) -> list[Planned]:
-        """Every intervention on these cases at one cell. Only `patch` can do without a code."""
+        """Every intervention on these pairs at one cell. Only `patch` can do without a code."""
         planned = []
-        for index, method in product(cases, methods):
+        for index, method in product(indices, methods):
             for control, states in self._replacements(index, method, cell, code).items():
-                places = self.cases[index].places(cell[0], 0, 2 if control == "irrelevant" else 1)
+                places = self.pairs[index].places(cell[0], 0, 2 if control == "irrelevant" else 1)
                 edit = Edit(self._firsts[index], places, states)
                 planned.append(Planned(index, method, *cell, control, edit))
         return planned
