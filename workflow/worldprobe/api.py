@@ -224,7 +224,9 @@ class Run:
 
     def _laboratory(self, episode: Episode, **given: object) -> Laboratory:
         try:
-            settings = Interventions.model_validate({k: v for k, v in given.items() if v is not None})
+            settings = Interventions.model_validate(
+                {k: v for k, v in given.items() if v is not None}
+            )
         except ValidationError as error:
             raise in_words(error) from None
         blocks = read_record(self._root / self._run.subject.record).blocks
@@ -259,14 +261,22 @@ class Run:
         The first call with these settings fits each eraser on `pairs` pairs of the probe split.
         """
         base = self._episode(problem)
-        given = {"facts": fact, "methods": "erase", "sites": sites, "layers": layers, "pairs": pairs}
+        given = {
+            "facts": fact,
+            "methods": "erase",
+            "sites": sites,
+            "layers": layers,
+            "pairs": pairs,
+        }
         laboratory = self._laboratory(base, **given)
         _, dropped, pair = laboratory.pairing.draw(base, fact)
         if pair is None:
             cause = DROPS[dropped[0]] if dropped else "the world offers none"
             raise InputError(f"no edit of {fact} makes a pair with this problem: {cause}")
         if laboratory.settings not in self._samples:
-            batches = laboratory.to_fit(read_episodes(self._stored(self._arm.episodes["probe"])), fact)
+            batches = laboratory.to_fit(
+                read_episodes(self._stored(self._arm.episodes["probe"])), fact
+            )
             if not batches:
                 raise InputError(f"too few pairs of the probe split differ in {fact} to erase it")
             vectors = [laboratory.vectors(batch) for batch in batches]
@@ -276,5 +286,9 @@ class Run:
 
 def _details(laboratory: Laboratory, pair: Pair, sample: Sample) -> pd.DataFrame:
     table = pd.DataFrame(laboratory.details(pair, sample)).astype({"layer": "Int64"})
-    table.attrs = {"after": pair.shared, "base": pair.base.sentences, "edited": pair.edited.sentences}
+    table.attrs = {
+        "after": pair.shared,
+        "base": pair.base.sentences,
+        "edited": pair.edited.sentences,
+    }
     return table

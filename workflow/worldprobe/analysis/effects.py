@@ -67,7 +67,7 @@ def verdict(
         return UNDECIDED, "a self-patch changes the action; give the model `precision: fp32`"
     does = "changes the action" if method == "erase" else "gives the edited action"
     rivals = {name: found for name, found in effects.items() if found.episodes >= MIN_PAIRS}
-    name = max(rivals, key=lambda name: rivals[name].high)
+    name = max(rivals, key=lambda name: (rivals[name].high, name == "random"))
     found = f"{does} in {test.value:.0f}% of pairs, against {rivals[name].value:.0f}% for `{name}`"
     if test.low > rivals[name].high:
         return USED, f"it {found}"

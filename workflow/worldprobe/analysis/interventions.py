@@ -118,11 +118,11 @@ def _cell(test: Frames, validation: Frames, method: Method, site: str, layer: in
 def _interventions(
     test: Frames, validation: Frames, settings: Interventions, layers: list[int]
 ) -> Iterator[Row]:
-    """For each method and site, the layer that is best on validation is marked as `selected`."""
+    """For each method and site, the last layer that is best on validation is `selected`."""
     methods = [method for method in get_args(Method) if method in settings.methods]
     for method, site in product(methods, [site for site in SITES if site in settings.sites]):
         cells = [_cell(test, validation, method, site, layer) for layer in layers]
-        merits = pd.Series([rows[0]["validation_effect"] for rows in cells]).dropna()
+        merits = pd.Series([rows[0]["validation_effect"] for rows in cells]).dropna()[::-1]
         for i, rows in enumerate(cells):
             yield from (
                 row | {"selected": len(merits) > 0 and i == merits.idxmax()} for row in rows
@@ -161,7 +161,7 @@ def build(arms: list[Arm], resamples: int) -> dict[str, pd.DataFrame]:
 
 def tests_of(interventions: pd.DataFrame) -> pd.DataFrame:
     """The rows of interventions.csv that are no controls."""
-    return interventions[interventions["control"].fillna("") == ""]
+    return interventions[interventions["control"].isna() | (interventions["control"] == "")]
 
 
 def deciding(tests: pd.DataFrame) -> "pd.Series[object]":
@@ -169,8 +169,14 @@ def deciding(tests: pd.DataFrame) -> "pd.Series[object]":
 
     Only this one can find the fact used, so trying more cells gives chance no more tries.
     """
-    enough = tests[tests["pairs"] >= MIN_PAIRS].dropna(subset="validation_effect")
+    enough = tests[(tests["pairs"] >= MIN_PAIRS) & tests["selected"].astype(bool)]
     return enough.iloc[enough["validation_effect"].argmax()] if len(enough) else tests.iloc[0]
+
+
+def _places(tests: pd.DataFrame, best: "pd.Series[object]") -> str:
+    """The sites at whose selected layer the deciding test's method finds the fact used."""
+    used = _where(tests, method=best["method"], selected=True, verdict=USED).to_dict("records")
+    return "at " + ", ".join(f"the {row['site']} (layer {row['layer']})" for row in used)
 
 
 def causal_verdicts(tables: Tables) -> pd.DataFrame:
@@ -180,8 +186,8 @@ def causal_verdicts(tables: Tables) -> pd.DataFrame:
     for _, tests in tests_of(found).groupby([*IDENTITY, "fact"], dropna=False, sort=False):
         best = deciding(tests)
         causal, where = UNDECIDED, ""
-        if best["verdict"] == USED and pd.notna(best["validation_effect"]):
-            causal, where = USED, f"at the {best['site']}, layer {best['layer']}"
+        if best["verdict"] == USED and best["selected"]:
+            causal, where = USED, _places(tests, best)
         elif (tests["verdict"] == NO_EFFECT).all():
             causal, where = NO_EFFECT, "at any site and layer tested"
         rows.append({**best[IDENTITY], "predicate": best["fact"], "causal": causal, "where": where})

@@ -9,7 +9,7 @@ import pandas as pd
 from worldprobe.io.files import atomically
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_TEXT = ["experiment", "dataset", "train_on", "model", "predicate", "group", "versus"]
+_TEXT = ["experiment", "dataset", "train_on", "model", "predicate", "fact", "group", "versus"]
 
 
 def _each_text(table: pd.DataFrame, change: Any) -> pd.DataFrame:

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from concept_erasure import LeaceEraser
 from sklearn.linear_model import RidgeCV
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MultiLabelBinarizer, StandardScaler
 from torch import Tensor
 
@@ -16,13 +15,6 @@ from worldprobe.data.pairs import Value
 MIN_PAIRS = 4
 """With fewer, one half of the sample has too little to fit anything on."""
 Map = Callable[[Tensor], Tensor]
-
-
-def _fit_probe(vectors: Tensor, labels: Tensor) -> Map:
-    """A ridge regression, whose penalty is chosen by leaving one out."""
-    ridge = make_pipeline(StandardScaler(), RidgeCV(alphas=np.logspace(0, 5, 6)))
-    ridge.fit(vectors.numpy(), labels.numpy())
-    return lambda new: torch.from_numpy(ridge.predict(new.double().numpy()))
 
 
 class Code:
@@ -69,14 +61,22 @@ class Code:
         """LEACE, fitted on half of the pairs, so that the other half can show what it leaves."""
         return self._eraser(states.double()).to(states.dtype)
 
+    def _fit_probe(self, vectors: Tensor, labels: Tensor) -> Map:
+        """A ridge regression, whose penalty is chosen by leaving one out."""
+        # Scaled by their own spread, the rounding errors of erased vectors would become a signal.
+        scale = StandardScaler().fit(self.vectors.double().numpy()).transform
+        ridge = RidgeCV(alphas=np.logspace(0, 5, 6)).fit(scale(vectors.numpy()), labels.numpy())
+        return lambda new: torch.from_numpy(ridge.predict(scale(new.double().numpy())))
+
     @cached_property
     def _probe(self) -> Map:
-        return _fit_probe(self.vectors.double(), self._labels(self._values))
+        return self._fit_probe(self.vectors.double(), self._labels(self._values))
 
     @cached_property
     def _fresh_probe(self) -> Map:
         half = ~self._first_half
-        return _fit_probe(self.erase(self.vectors[half].double()), self._labels(self._values)[half])
+        erased = self.erase(self.vectors[half].double())
+        return self._fit_probe(erased, self._labels(self._values)[half])
 
     def read(self, vectors: Tensor, values: Sequence[Value], erased: bool) -> float:
         """The share of a pair's two vectors for which a probe prefers the true one of its values.

@@ -55,7 +55,9 @@ def _steps(
     tests = (
         partial(test, split, drawn)
         for split, count in counts.items()
-        for drawn in laboratory.pairing.batches(episodes[split], fact, count, BATCH, split == "test")
+        for drawn in laboratory.pairing.batches(
+            episodes[split], fact, count, BATCH, split == "test"
+        )
     )
     for number, write in islice(enumerate(tests), shard[0], None, shard[1]):
         yield out / f"resume.{digest([fact, number])}.json", write

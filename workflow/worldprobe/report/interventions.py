@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from worldprobe.analysis import effects
 from worldprobe.analysis.interventions import SITES, causal_verdicts, deciding, tests_of
 from worldprobe.analysis.rows import Tables, latest
+from worldprobe.formats.arms import IDENTITY
 from worldprobe.report.formats import arm_titles, with_interval
 
 MARKS = {effects.USED: "●", effects.NO_EFFECT: "○", effects.UNDECIDED: "?"}
@@ -42,6 +43,11 @@ def _facts(rows: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
         yield str(title), str(fact), own
 
 
+def _probed(sites: pd.DataFrame, tests: pd.DataFrame) -> pd.DataFrame:
+    """The rows of sites.csv for the model and the fact of these tests."""
+    return sites.merge(tests[[*IDENTITY, "fact"]].head(1).rename(columns={"fact": "predicate"}))
+
+
 def _map(ax: Axes, rows: pd.DataFrame, name: str, colors: str, floor: float = 0) -> None:
     """One column over sites and layers. An effect has its verdict's mark."""
     sites = [site for site in SITES if site in set(rows["site"])]
@@ -53,8 +59,8 @@ def _map(ax: Axes, rows: pd.DataFrame, name: str, colors: str, floor: float = 0)
         lines = [MARKS[row["verdict"]]] if name == "effect" else []
         detailed = len(layers) <= _DETAILED and pd.notna(row[name])
         if detailed:
-            lines = [" ".join([f"{row[name]:.0f}", *lines])]
-            lines.append(f"{row[f'{name}_low']:.0f}-{row[f'{name}_high']:.0f}")
+            lines = [" ".join([f"{row[name]:z.0f}", *lines])]
+            lines.append(f"{row[f'{name}_low']:z.0f} to {row[f'{name}_high']:z.0f}")
         color = "white" if row[name] > floor + 0.6 * (100 - floor) else "black"
         x, y = layers.index(row["layer"]), sites.index(row["site"])
         for line, shift, size in zip(lines, (-0.12 * detailed, 0.24), (9, 6.5), strict=False):
@@ -72,18 +78,22 @@ def draw(tables: Tables, dataset: str) -> tuple[pd.DataFrame, Figure]:
     rows = latest(tables["interventions"])
     rows = rows[rows["dataset"] == dataset]
     facts = list(_facts(_with_effects(tests_of(rows))))
-    across = 1 + max(own["method"].nunique() for _, _, own in facts)
+    probed = [_probed(tables["sites"], own) for _, _, own in facts]
+    across = 1 + any(map(len, probed)) + max(own["method"].nunique() for _, _, own in facts)
     layers = max(own["layer"].nunique() for _, _, own in facts)
-    width = float(np.clip(0.9 + 0.5 * layers, 3, 5))
+    width = float(np.clip(0.9 + 0.5 * layers, 3.2, 5))
     height = 1 + 0.42 * rows["site"].nunique()
     figure = Figure((across * width, len(facts) * height + 0.3), layout="constrained")
     strips = figure.subfigures(len(facts), 1, squeeze=False)[:, 0]
-    for strip, (title, fact, own) in zip(strips, facts, strict=True):
+    for strip, (title, fact, own), recovered in zip(strips, facts, probed, strict=True):
         strip.suptitle(fill(f"{fact} in {title}", 30 * across), fontweight="bold")
         methods = list(own.groupby("method", sort=False))
         ax = strip.add_subplot(1, across, 1, title="decodable (%, chance is 50)")
         _map(ax, methods[0][1], "decodable", "Greens", floor=50)
-        for i, (method, tests) in enumerate(methods, 2):
+        if len(recovered):
+            ax = strip.add_subplot(1, across, 2, title="the probes' recovery (%)")
+            _map(ax, recovered, "recovery", "Greens")
+        for i, (method, tests) in enumerate(methods, 3 if len(recovered) else 2):
             title = f"{TITLES[str(method)]}, n = {tests['pairs'].max()}"
             _map(strip.add_subplot(1, across, i, title=title), tests, "effect", "Blues")
     key = "     ".join(f"{mark} {name}" for name, mark in MARKS.items())
@@ -95,10 +105,7 @@ def _card(title: str, fact: str, rows: pd.DataFrame, ceilings: pd.DataFrame) -> 
     tests = tests_of(rows)
     [overall] = causal_verdicts({"interventions": rows}).to_dict("records")
     best = deciding(tests)
-    arm = (
-        ceilings[["experiment", "adaptation", "fact"]] == best[["experiment", "adaptation", "fact"]]
-    )
-    total, *lengths = ceilings[arm.all(axis=1)].to_dict("records")
+    total, *lengths = ceilings.merge(tests[[*IDENTITY, "fact"]].head(1)).to_dict("records")
     return {
         "title": f"{fact} in {title}",
         "verdict": overall["causal"],
