@@ -7,6 +7,12 @@ rule all:
         study.targets,
 
 
+rule planning:
+    """Train and decode only, and write planning.csv."""
+    input:
+        study.marker("score_plans"),
+
+
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
 include: "workflow/rules/probes.smk"

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import torch
 
 from worldprobe.devices import compute_dtype
-from worldprobe.pipeline.study import ALLOCATOR
+from worldprobe.pipeline.environments import ALLOCATOR
 
 REPEATS = 2
 Side = Callable[[], torch.Tensor]

@@ -13,12 +13,13 @@ import torch
 
 from benchmarks.race import precision
 from worldprobe.cli.folder import study_config
-from worldprobe.config import TABLES
 from worldprobe.io.files import write_json
 from worldprobe.pipeline.graph import Graph
+from worldprobe.pipeline.status import Status
 from worldprobe.pipeline.store import finished
+from worldprobe.report.outputs import RESERVED
 
-FIGURES = ("abstractions", "embeddings", "layers")
+FIGURES = ("abstractions", "embeddings", "layers", "interventions")
 
 
 def hardware() -> dict[str, Any]:
@@ -34,14 +35,13 @@ def hardware() -> dict[str, Any]:
 def costs(graph: Graph) -> dict[str, Any]:
     """Of every job that the study needs, also of those that another study had done already.
 
-    The minutes are the jobs' sum, without their start-up. A job that was resumed counts only with
-    its last attempt, so record unbroken runs.
+    The minutes are the jobs' sum, without their start-up.
     """
     seconds, peak = Counter[str](), 0.0
-    for job in graph.jobs.by_key.values():
+    for job in graph.jobs:
         if manifest := finished(job.folder):
             seconds[job.rule] += round(manifest.seconds)
-        for file in graph.jobs.store.glob(f"benchmarks/{job.rule}/{job.folder.name}.*.tsv"):
+        for file in graph.store.glob(f"benchmarks/{job.rule}/{job.folder.name}.*.tsv"):
             peak = max(peak, pd.read_csv(file, sep="\t")["max_rss"].fillna(0).max())
     return {"minutes": round(seconds.total() / 60), "peak_mb": round(peak), "seconds": seconds}
 
@@ -49,13 +49,13 @@ def costs(graph: Graph) -> dict[str, Any]:
 def record(preset: str | None) -> None:
     config = study_config(preset, [])
     graph, output = Graph(config), Path(config.output)
-    if graph.pending():
+    if Status(graph).needed:
         sys.exit("error: the study is not finished with this config and this source; run it first")
     folder = Path("docs/results", preset or "default")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     patterns = [
-        *(f"tables/{name}.csv" for name in (*TABLES, "breakdowns")),
+        *(f"tables/{name}.csv" for name in RESERVED if name not in ("loss", "overlap")),
         *(f"tables/{name}.md" for name in config.report.tables),
         *(f"figures/{kind}-*.png" for kind in FIGURES),
     ]

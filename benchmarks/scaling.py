@@ -20,6 +20,7 @@ from worldprobe.lm.fetch import fetch_model
 from worldprobe.pipeline.settings import load_config
 from worldprobe.probes.stage import train_probes
 from worldprobe.probes.training import fit
+from worldprobe.worlds.catalogue import reference
 
 
 def cost(function: Callable[..., object], *arguments: Any) -> dict[str, float]:
@@ -45,7 +46,7 @@ def default_study(folder: Path, times: int) -> list[dict[str, Any]]:
     probed, first = {split: folder / split for split in PROBED_SPLITS}, Activations(layers=(1,))
     jobs: dict[str, tuple[Any, ...]] = {
         "synthesize": (synthesize_all, dataset),
-        "label": (label, dataset.world, probed, {}),
+        "label": (label, reference(dataset), probed, {}),
         "dump_activations": (
             dump_activations,
             *(Subject(record=folder), list(probed.values()), first, (0, 1)),

@@ -14,6 +14,7 @@ from worldprobe.errors import InputError
 from worldprobe.formats.models import read_record
 from worldprobe.lm.fetch import fetch_model
 from worldprobe.pipeline.jobs import Jobs
+from worldprobe.pipeline.stages import FETCH_MODEL
 
 
 def test_pickled_weights_are_refused(tmp_path):
@@ -64,9 +65,7 @@ class GatedHub(BaseHTTPRequestHandler):
 
 
 def test_a_gated_model_is_refused_with_the_remedy_and_without_the_token(tmp_path):
-    job = Jobs(tmp_path).add(
-        "fetch_model", "big", "models.big", {"origin": Origin(source="owner/big")}
-    )
+    job = Jobs(tmp_path).add(FETCH_MODEL, "big")(origin=Origin(source="owner/big"))
     with HTTPServer(("127.0.0.1", 0), GatedHub) as hub:
         Thread(target=hub.serve_forever, daemon=True).start()
         variables = {
@@ -76,7 +75,7 @@ def test_a_gated_model_is_refused_with_the_remedy_and_without_the_token(tmp_path
         }
         result = subprocess.run(
             [sys.executable, "-m", "worldprobe.pipeline", "0"],
-            input=job.spec,
+            input=job.spec.model_dump_json(),
             env=os.environ | variables,
             capture_output=True,
             text=True,

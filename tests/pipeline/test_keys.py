@@ -9,7 +9,7 @@ import pytest
 from tests.conftest import ROOT
 from worldprobe.config.files import read_yaml
 from worldprobe.config.reference import keys
-from worldprobe.pipeline import stages
+from worldprobe.pipeline import code
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.settings import load_config, resolve
 
@@ -19,7 +19,8 @@ BASE = {
     "experiments": [{"dataset": "d", "model": "m", "adaptations": ["icl", "sft", "scratch"]}],
     "report": {"tables": {"t": {"of": "recovery"}}},
 }
-RESULTS = "tables figures report"
+TABLES = "tables figures report"
+RESULTS = f"score_plans {TABLES}"
 PROBES = f"train_probes {RESULTS}"
 DUMPS = f"dump_activations {PROBES}"
 PLANS = f"plan judge {RESULTS}"
@@ -27,6 +28,8 @@ MODELS = f"{PLANS} {DUMPS}"
 TUNED = f"finetune {MODELS}"
 DATA = f"synthesize label {TUNED}"
 PROBED = f"synthesize label {DUMPS}"
+TRIALS = f"intervene {RESULTS}"
+BLOCKS = code.PACKAGE / "worlds/pddl/blocksworld"
 TRAINING = {
     "learning_rate": 0.5, "optimizer": "muon", "batch_size": 3, "accumulation": 2, "epochs": 2, "examples": 9,
     "warmup": 0.5, "decay": 0.5, "gradient_checkpointing": True, "checkpoints": [1], "seeds": [1],
@@ -95,6 +98,12 @@ CHANGES = {
         shards=2,
     ),
     **under("activations", f"{MODELS} label", along="own"),
+    **under("activations", f"probe_sites {DUMPS}", sites=["state", "verb"]),
+    **under("interventions", TRIALS, facts=["agentLoc", "store_u"], methods="swap", sites="verb"),
+    **under("interventions", TRIALS, layers=[1], pairs=7, shards=2),
+    **under("interventions", RESULTS, adaptations="sft"),
+    **under("datasets.*", f"{DATA} audit", templates=str(BLOCKS / "templates.yaml")),
+    **under("datasets.*", f"{DATA} audit", problems=str(BLOCKS / "problems/tower.pddl")),
     **under(
         "probe",
         PROBES,
@@ -122,13 +131,15 @@ CHANGES = {
     **under("experiments.*", MODELS, adaptations=["none"]),
     **under("experiments.*", f"synthesize {TUNED}", train_on="other"),
     **under("experiments.*", RESULTS, name="mine"),
-    **under("report", RESULTS, bootstrap=500, breakdowns=["step"]),
+    **under("report", RESULTS, bootstrap=500),
+    **under("report", TABLES, breakdowns=["step"]),
     **under("report", "report", episodes=3),
     **under(
-        "report.tables.*", RESULTS, of="planning", caption="x", experiments="d-m", adaptations="icl"
+        "report.tables.*", TABLES, of="planning", caption="x", experiments="d-m", adaptations="icl"
     ),
-    **under("report.tables.*", RESULTS, predicates="nearby", also_layer=1, published=True),
-    **under("compute", "", checkpoint_minutes=9, allow_cpu=True),
+    **under("report.tables.*", TABLES, predicates="nearby", also_layer=1, published=True),
+    **under("compute", "", checkpoint_minutes=9, allow_cpu=True, max_hours=1),
+    **under("compute", "", torch_index="file:///wheels"),
     **under("", "report", only=["m"]),
     **under("", RESULTS, output="elsewhere"),
     **under("", f"{DATA} fetch_model audit", store="elsewhere"),
@@ -137,12 +148,9 @@ CHANGES = {
 
 
 def markers(data):
-    """What Snakemake is asked for. The check only orders jobs."""
-    return {
-        job.marker: job.rule
-        for job in Graph(resolve(data)).jobs.by_key.values()
-        if job.rule != "check"
-    }
+    """What is stored once a study has run. The check and the rehearsal only order jobs."""
+    jobs = (job for job in Graph(resolve(data)).jobs if job.rule not in ("check", "rehearse"))
+    return {job.folder / job.spec.stamp: job.rule for job in jobs}
 
 
 def rerun(before, after):
@@ -172,7 +180,14 @@ def test_every_key_of_the_schema_is_walked():
 @pytest.mark.parametrize("key", CHANGES)
 def test_a_key_reruns_exactly_its_stages(key):
     value, rules = CHANGES[key]
-    base = changed(BASE, "experiments.*.adaptations", ["none"]) if key.endswith("adapter") else BASE
+    base = BASE
+    if key.endswith("adapter"):
+        base = changed(base, "experiments.*.adaptations", ["none"])
+    elif key.startswith("interventions"):
+        base = changed(base, "interventions.facts", ["agentLoc"])
+    elif key.endswith(("templates", "problems")):
+        domain = {"world": str(BLOCKS / "domain.pddl"), "problems": str(BLOCKS / "problems")}
+        base = changed(base, "datasets.d", domain)
     assert rerun(base, changed(base, key, value)) == set(rules.split())
 
 
@@ -235,7 +250,7 @@ def test_a_default_spelt_out_and_a_renamed_alias_retrain_nothing(tmp_path):
 def test_the_keys_of_costly_work_are_those_that_users_have_stored():
     """If this fails, an upgrade would retrain. Only a raised revision may change these."""
     base = changed(BASE, "experiments.*.adaptations", ["sft"])
-    found = {job.rule: job.key for job in Graph(resolve(base)).jobs.by_key.values()}
+    found = {job.rule: job.spec.key for job in Graph(resolve(base)).jobs}
     assert [found[rule] for rule in ("finetune", "plan", "dump_activations")] == [
         "5b9022de825a",
         "b2c89d4ffee8",
@@ -254,19 +269,19 @@ def test_a_preset_ignores_config_yaml_and_has_its_own_output(tmp_path, preset):
 
 
 def test_every_import_within_the_package_is_followed():
-    for file in stages.PACKAGE.rglob("*.py"):
+    for file in code.PACKAGE.rglob("*.py"):
         followed = {
-            ".".join(f.relative_to(stages.PACKAGE.parent).with_suffix("").parts).removesuffix(
+            ".".join(f.relative_to(code.PACKAGE.parent).with_suffix("").parts).removesuffix(
                 ".__init__"
             )
-            for f in stages._imports(file)
+            for f in code.imports(file)
         }
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import):
                 assert not any(alias.name.startswith("worldprobe") for alias in node.names), file
             elif isinstance(node, ast.ImportFrom) and (node.level or "worldprobe" in node.module):
                 assert node.module in followed, file
-                folder = stages.PACKAGE.parent / node.module.replace(".", "/")
+                folder = code.PACKAGE.parent / node.module.replace(".", "/")
                 modules = (a.name for a in node.names if (folder / f"{a.name}.py").exists())
                 assert {f"{node.module}.{name}" for name in modules} <= followed, file
 
@@ -274,8 +289,8 @@ def test_every_import_within_the_package_is_followed():
 def test_the_preset_for_detours_reuses_the_default_studys_adapter():
     default, preset = (
         {
-            job.key
-            for job in Graph(resolve(read_yaml(f))).jobs.by_key.values()
+            job.spec.key
+            for job in Graph(resolve(read_yaml(f))).jobs
             if job.rule == "finetune"
         }
         for f in (ROOT / "config.yaml", ROOT / "workflow/presets/suboptimal-small.yaml")

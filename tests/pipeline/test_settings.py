@@ -2,10 +2,10 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.pipeline.test_keys import BASE, changed
-from worldprobe.config.files import read_yaml
+from worldprobe.config.files import read_overlays, read_yaml
 from worldprobe.config.reference import markdown
 from worldprobe.errors import InputError
-from worldprobe.pipeline.settings import load_config, resolve
+from worldprobe.pipeline.settings import load_config, overlay_of, resolve
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,12 @@ from worldprobe.pipeline.settings import load_config, resolve
         ),
         ("report.tables.*.predicates", ["nerby"], "did you mean 'nearby'"),
         ("only", ["n"], "only: unknown"),
+        ("datasets.*.train", 10**9, r"datasets.d.train: .*less than or equal to \d+"),
+        ("datasets.*.plan_length", 10**6, "datasets.d.plan_length.*less than or equal to"),
+        ("plan.shards", 10**6, "plan.shards: .*less than or equal to"),
+        ("interventions.shards", 10**6, "interventions.shards: .*less than or equal to"),
+        ("probe.width", 10**9, "probe.width.*less than or equal to"),
+        ("compute.max_hours", 0.001, "compute.max_hours: .*greater than or equal to"),
     ],
 )
 def test_a_wrong_setting_is_refused_with_its_key_and_the_remedy(key, value, message):
@@ -57,12 +63,33 @@ def test_a_config_as_windows_saves_it_reads_like_a_clean_one(tmp_path, encoding)
         ("a: 1\nb: 2\na: 3", "line 3: 'a' is given twice"),
         ("a:\n\tb: 1", "line 2"),
         ("- a", "mapping"),
+        pytest.param("a: " + "[" * 5000 + "]" * 5000, "limit of 50 levels", id="deep"),
+        ("a: &a [*a]", "or contains itself"),
+        pytest.param(
+            "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12)),
+            "limit of 1,000,000 values",
+            id="anchors",
+        ),
     ],
 )
 def test_bad_yaml_is_refused_with_its_line(tmp_path, text, message):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_yaml(tmp_path / "c.yaml")
+
+
+@pytest.mark.parametrize("text", ["finetune:\n  # rank: 8\n", "# nothing yet\n", ""])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_an_overlay_of_comments_changes_nothing(tmp_path, text, encoding):
+    (tmp_path / "mine.yaml").write_text(text, encoding)
+    overlay = read_overlays([tmp_path / "mine.yaml"])
+    assert load_config(overlay, ROOT / "config.yaml") == load_config({}, ROOT / "config.yaml")
+
+
+def test_null_on_the_command_line_unsets_a_key():
+    typed = {"finetune": {"examples": "null"}}  # as Snakemake hands it over
+    base = changed(BASE, "finetune.examples", 8) | {"inherit": False}
+    assert load_config(overlay_of([], base, typed)).finetune.examples is None
 
 
 def test_the_config_reference_is_the_schemas():

@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 
 from snakemake.utils import min_version
 
@@ -9,27 +10,24 @@ sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent))
 
 from worldprobe.pipeline.study import Study
 
-study = Study(config)
+study = Study(workflow, config)
 shell.executable("bash")
-shell.prefix(study.shell_prefix())
 
-ONLINE = "python -m worldprobe.pipeline {resources.gpu} <<< {params.job:q} 2>&1 | tee {log:q}"
-OFFLINE = "HF_HUB_OFFLINE=1 " + ONLINE
-TORCH_THREADS = study.threads(workflow.resource_settings.cores)
+TORCH_THREADS = study.threads()
 
 
 wildcard_constraints:
     job="[^/]+",
-    stamp="[0-9a-f]{12}",
+    stamp="[0-9a-f]{12}(-[0-9a-f]{12})?",
 
 
 onstart:
-    study.freeze()
+    study.start()
 
 
 onsuccess:
-    print(study.summary())
+    study.succeed()
 
 
 onerror:
-    print(study.failures(), file=sys.stderr)
+    study.fail()

@@ -1,7 +1,7 @@
 rule synthesize:
     """Sample or read one split of a dataset."""
     input:
-        study.inputs,
+        study.inputs("synthesize"),
     output:
         study.marker("synthesize"),
     log:
@@ -9,42 +9,78 @@ rule synthesize:
     benchmark:
         study.benchmark("synthesize")
     group:
-        study.group
+        study.group("synthesize")
     conda:
-        "../../envs/data.yaml"
+        study.environment("synthesize")
     resources:
-        **study.resources(),
+        **study.resources("synthesize"),
     params:
-        job=study.spec,
+        job=study.spec("synthesize"),
     shell:
-        OFFLINE
+        study.command("synthesize")
 
 
-# Evaluate every predicate at every probed state.
-use rule synthesize as label with:
+rule label:
+    """Evaluate every predicate at every probed state."""
+    input:
+        study.inputs("label"),
     output:
         study.marker("label"),
     log:
         study.log("label"),
     benchmark:
         study.benchmark("label")
+    group:
+        study.group("label")
+    conda:
+        study.environment("label")
+    resources:
+        **study.resources("label"),
+    params:
+        job=study.spec("label"),
+    shell:
+        study.command("label")
 
 
-# Parse a model's answers, and score them as legal, successful and optimal.
-use rule synthesize as judge with:
+rule judge:
+    """Read a model's answers, and score them as legal, successful and optimal."""
+    input:
+        study.inputs("judge"),
     output:
         study.marker("judge"),
     log:
         study.log("judge"),
     benchmark:
         study.benchmark("judge")
+    group:
+        study.group("judge")
+    conda:
+        study.environment("judge")
+    resources:
+        **study.resources("judge"),
+    params:
+        job=study.spec("judge"),
+    shell:
+        study.command("judge")
 
 
-# Check a world's abstractions against their definitions.
-use rule synthesize as audit with:
+rule audit:
+    """Check a world's abstractions against their definitions."""
+    input:
+        study.inputs("audit"),
     output:
         study.marker("audit"),
     log:
         study.log("audit"),
     benchmark:
         study.benchmark("audit")
+    group:
+        study.group("audit")
+    conda:
+        study.environment("audit")
+    resources:
+        **study.resources("audit"),
+    params:
+        job=study.spec("audit"),
+    shell:
+        study.command("audit")

@@ -1,7 +1,7 @@
 rule train_probes:
     """Train every probe and baseline for one model."""
     input:
-        study.inputs,
+        study.inputs("train_probes"),
     output:
         study.marker("train_probes"),
     log:
@@ -9,11 +9,32 @@ rule train_probes:
     benchmark:
         study.benchmark("train_probes")
     conda:
-        "../../envs/model.yaml"
+        study.environment("train_probes")
     threads: TORCH_THREADS
     resources:
-        **study.resources(),
+        **study.resources("train_probes"),
     params:
-        job=study.spec,
+        job=study.spec("train_probes"),
     shell:
-        OFFLINE
+        study.command("train_probes")
+
+
+rule probe_sites:
+    """Train the probes at the further sites."""
+    input:
+        study.inputs("probe_sites"),
+    output:
+        study.marker("probe_sites"),
+    log:
+        study.log("probe_sites"),
+    benchmark:
+        study.benchmark("probe_sites")
+    conda:
+        study.environment("probe_sites")
+    threads: TORCH_THREADS
+    resources:
+        **study.resources("probe_sites"),
+    params:
+        job=study.spec("probe_sites"),
+    shell:
+        study.command("probe_sites")

@@ -1,71 +1,117 @@
+localrules:
+    link_activations,
+
+
+rule score_plans:
+    """Tabulate how well each model plans."""
+    input:
+        study.inputs("score_plans"),
+    output:
+        study.marker("score_plans"),
+        study.published("score_plans", partial(report, category="Tables"), ".csv"),
+    log:
+        study.log("score_plans"),
+    benchmark:
+        study.benchmark("score_plans")
+    group:
+        study.group("score_plans")
+    conda:
+        study.environment("score_plans")
+    resources:
+        **study.resources("score_plans"),
+    params:
+        job=study.spec("score_plans"),
+    shell:
+        study.command("score_plans")
+
+
 rule tables:
     """Select on validation, and score on test, with intervals."""
     input:
-        study.markers(*study.graph.tables.upstream),
+        study.inputs("tables"),
     output:
-        str(study.graph.tables.marker),
-        [report(table, category="Tables") for table in study.tables],
+        study.marker("tables"),
+        study.published("tables", partial(report, category="Tables"), ".csv"),
     log:
-        str(study.output / ".jobs/tables.log"),
+        study.log("tables"),
     benchmark:
-        str(study.output / ".jobs/tables.tsv")
+        study.benchmark("tables")
     group:
-        "results"
+        study.group("tables")
     conda:
-        "../../envs/report.yaml"
+        study.environment("tables")
     resources:
-        **study.resources(study.graph.tables),
+        **study.resources("tables"),
     params:
-        job=lambda wildcards: study.graph.tables.spec,
+        job=study.spec("tables"),
     shell:
-        OFFLINE
+        study.command("tables")
 
 
 rule figures:
     """Draw the figures from the tables."""
     input:
-        study.markers(*study.graph.figures.upstream),
+        study.inputs("figures"),
     output:
-        str(study.graph.figures.marker),
-        report(
-            directory(str(study.output / "figures")),
-            patterns=["{name}.png"],
-            category="Figures",
-        ),
+        study.marker("figures"),
+        study.published("figures", partial(report, category="Figures"), ".png"),
     log:
-        str(study.output / ".jobs/figures.log"),
+        study.log("figures"),
     benchmark:
-        str(study.output / ".jobs/figures.tsv")
+        study.benchmark("figures")
     group:
-        "results"
+        study.group("figures")
     conda:
-        "../../envs/report.yaml"
+        study.environment("figures")
     resources:
-        **study.resources(study.graph.figures),
+        **study.resources("figures"),
     params:
-        job=lambda wildcards: study.graph.figures.spec,
+        job=study.spec("figures"),
     shell:
-        OFFLINE
+        study.command("figures")
 
 
 rule report:
     """Write the page that leads with the answer."""
     input:
-        study.markers(*study.graph.report.upstream),
+        study.inputs("report"),
     output:
-        str(study.graph.report.marker),
-        report(str(study.output / "report.html"), category="Report"),
+        study.marker("report"),
+        study.published("report", partial(report, category="Report"), ".html"),
     log:
-        str(study.output / ".jobs/report.log"),
+        study.log("report"),
     benchmark:
-        str(study.output / ".jobs/report.tsv")
+        study.benchmark("report")
     group:
-        "results"
+        study.group("report")
     conda:
-        "../../envs/report.yaml"
+        study.environment("report")
     resources:
-        **study.resources(study.graph.report),
+        **study.resources("report"),
     params:
-        job=lambda wildcards: study.graph.report.spec,
+        job=study.spec("report"),
     shell:
-        OFFLINE
+        study.command("report")
+
+
+rule link_activations:
+    """Link a dump into the output. It has its own rule, since the results outlast the dumps."""
+    input:
+        study.link_input,
+    output:
+        directory(study.link()),
+    log:
+        str(
+            study.graph.store
+            / "logs/link_activations"
+            / study.graph.study
+            / "{place}.log"
+        ),
+    wildcard_constraints:
+        place=r".+/activations(-\d+)?",
+    conda:
+        study.environment("label")
+    params:
+        target=study.link_target,
+    shell:
+        "ln -sfn {params.target:q} {output:q} 2> {log:q}"

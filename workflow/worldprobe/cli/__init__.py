@@ -25,13 +25,21 @@ def _parser() -> argparse.ArgumentParser:
 
     init = command("init", "folder", "Write a study folder.")
     init.add_argument("folder", nargs="?", type=Path, default=Path())
-    run = command("run", "folder", "Run the study in this folder. Other arguments go to Snakemake.")
+    run = command(
+        "run", "running", "Run the study in this folder. Other arguments go to Snakemake."
+    )
+    run.add_argument("--directory", "-d", type=Path, help="the study's folder")
+    run.add_argument("--full-output", action="store_true", help="show all that Snakemake prints")
+    estimate = command("estimate", "estimate", "Show what a study would run, and at what cost.")
+    export = command("export", "export", "Copy a finished study, to open it on another machine.")
+    export.add_argument("output", type=Path)
+    export.add_argument("destination", type=Path)
     explain = command("explain", "worlds", "Show each problem's prompt, plan and predicates.")
     explain.add_argument("file", type=Path)
     explain.add_argument("--world", help=_WORLD)
     audit = command("audit", "worlds", "Check a world's abstractions against their definitions.")
     check = command("check", "worlds", "Run the contract tests on a world.")
-    doctor = command("doctor", "doctor", "Check conda, devices, models and disk space.")
+    doctor = command("doctor", "doctor", "Check conda, devices, locks, models and disk space.")
     clean = command(
         "clean", "clean", "Show what takes the store's space, and remove what you name."
     )
@@ -45,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--templates", help="the wording of a PDDL domain")
     for sub in (explain, audit):
         sub.add_argument("--json", action="store_true", dest="as_json")
-    for sub in (run, doctor, clean):
+    for sub in (run, estimate, doctor, clean):
         sub.add_argument("--preset", help="such as smoke or paper")
         sub.add_argument(
             "--configfile",

@@ -5,11 +5,11 @@ import shutil
 import sys
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from tabulate import tabulate
 
 from worldprobe.cli.folder import study_config
 from worldprobe.errors import InputError, unknown
+from worldprobe.io import locks
 from worldprobe.pipeline import store
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.stages import STAGES
@@ -56,7 +56,7 @@ def clean(
 ) -> None:
     config = study_config(preset, configfile)
     folders = _job_folders(Path(config.store))
-    used = {job.folder for job in Graph(config).jobs.by_key.values()}
+    used = set(Graph(config).by_folder)
     names = [name.rstrip("/") for name in names]
     for name in {*names} - {*STAGES, *folders}:
         raise unknown("rule or folder of the store", name, [*STAGES, *folders])
@@ -72,13 +72,22 @@ def clean(
         )
     elif chosen and (yes or _confirmed()):
         for name, folder in chosen.items():
-            try:
-                with FileLock(folder / store.LOCK, timeout=0):
-                    store.empty(folder)
-                shutil.rmtree(folder)
-                print(f"removed {name}")
-            except Timeout:
-                print(f"kept {name}: a job is running in it")
+            print(_remove(name, folder))
+
+
+def _remove(name: str, folder: Path) -> str:
+    try:
+        with locks.lease(folder, wait=False):
+            for claim in locks.claims(folder.parent.parent):
+                if claim.alive and name in claim.folders:
+                    return f"kept {name}: a live run needs it (process {claim.pid} on {claim.host})"
+            store.empty(folder)
+        shutil.rmtree(folder)
+    except locks.Busy as holder:
+        return f"kept {name}: a job is running in it ({holder})"
+    except OSError as error:
+        raise InputError(f"cannot remove {folder}: {error.strerror}") from None
+    return f"removed {name}"
 
 
 def _confirmed() -> bool:

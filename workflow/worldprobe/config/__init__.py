@@ -2,8 +2,6 @@
 
 from worldprobe.config.interventions import Interventions, Method
 from worldprobe.config.schema import (
-    FURTHER_TABLES,
-    TABLES,
     Activations,
     Checkpoint,
     Compute,
@@ -34,10 +32,8 @@ from worldprobe.config.values import (
 )
 
 __all__ = [
-    "FURTHER_TABLES",
     "PROBED_SPLITS",
     "SPLITS",
-    "TABLES",
     "Activations",
     "Adaptation",
     "Breakdown",

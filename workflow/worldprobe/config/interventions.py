@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from worldprobe.config.values import Adaptation, Count, Layers, Section, Set, Site, Some
+from worldprobe.config.values import Adaptation, Count, Few, Layers, Section, Set, Site, Some
 
 Method = Literal["patch", "swap", "erase"]
 
@@ -20,5 +20,5 @@ class Interventions(Section, frozen=True):
     """Counterfactual pairs for each fact."""
     adaptations: Set[Adaptation] = ()
     """Only these of an experiment's adaptations (all if unset)."""
-    shards: Count = 1
+    shards: Few = 1
     """Jobs to share the pairs among."""

@@ -16,7 +16,12 @@ _HEAD = """# Config reference
 An unknown key is an error. Where a key takes a list or a range, one value will do. Paths are relative
 to the study folder. A `--configfile` is merged into `config.yaml`: mappings key by key, while lists
 are replaced. An experiment may hold any of the sections `finetune`, `scratch`, `icl`, `plan`,
-`activations` and `probe`, which are merged into the study's in the same way.
+`activations`, `probe` and `interventions`, which are merged into the study's in the same way.
+A section with nothing under it changes nothing.
+
+The limits are 5,000,000 episodes in a split; 100,000 for a width, a rank, epochs and new tokens; 1,000
+for shards, a plan's length and the items of a list; and 10,000 experiments. A file may have 2 MB,
+1,000,000 values once its anchors are expanded, and 50 levels.
 """
 
 

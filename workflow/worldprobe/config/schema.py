@@ -4,6 +4,7 @@ Store keys hash only the values that differ from their default, so that adding a
 nothing. A released default must therefore never change.
 """
 
+from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -19,8 +20,11 @@ from worldprobe.config.values import (
     Alias,
     Breakdown,
     Count,
+    Episodes,
+    Few,
     Layers,
     Location,
+    Many,
     Natural,
     Range,
     Rate,
@@ -32,20 +36,17 @@ from worldprobe.config.values import (
     Split,
 )
 
-TABLES = ("planning", "probes", "recovery", "abstractions", "differences")
-FURTHER_TABLES = ("loss", "overlap", "breakdowns")
-
 
 class Sampling(Section, frozen=True):
     """Passed to the world's sampler, where set."""
 
     containers: Annotated[Count, Field(le=26)] | None = None
     """Containers in the row (5 if unset)."""
-    grid: tuple[Count, Count] | None = None
+    grid: tuple[Few, Few] | None = None
     """Rows and columns of rooms, for `cook` (2 x 3 if unset)."""
-    objects: Range[Natural] | None = None
+    objects: Range[Annotated[Natural, Field(le=1000)]] | None = None
     """Objects in each container at the start (1 to 4 if unset)."""
-    moved: Range[Count] | None = None
+    moved: Range[Few] | None = None
     """Objects that the goal changes (1 to 2 if unset)."""
     nouns: Count | None = None
     """Use only this many of the 100 frequent and of the 100 rare nouns."""
@@ -62,17 +63,17 @@ class Dataset(Sampling, frozen=True):
     """For a PDDL domain: a YAML file with its wording, as PlanBench's are."""
     problems: Set[Location] = ()
     """For a PDDL domain: files, folders or patterns of problems, from which more are sampled."""
-    train: Count = 3000
+    train: Episodes = 3000
     """Episodes for fine-tuning and demonstrations."""
-    probe: Count = 1000
+    probe: Episodes = 1000
     """Episodes for training probes."""
-    validation: Count = 200
+    validation: Episodes = 200
     """Episodes for every choice: epoch, layer, embedding, baseline."""
-    test: Count = 200
+    test: Episodes = 200
     """Episodes for the reported scores."""
     files: dict[Split, Location] = {}
     """A file of problems for any split, in place of sampled ones. The whole file is used."""
-    plan_length: Range[Count] = (2, 6)
+    plan_length: Range[Few] = (2, 6)
     """Actions of the optimal plan. Each length has an equal share."""
     variants: Some[str] | None = None
     """Text variants, in equal shares (all if unset): `base`, `lexical`, `partial`, `history`."""
@@ -138,7 +139,7 @@ class Training(Section, frozen=True):
     """Examples in one optimiser step."""
     accumulation: Count = 1
     """Run each batch in this many parts, to save memory."""
-    epochs: Count = 1
+    epochs: Many = 1
     """Passes over the examples."""
     examples: Count | None = None
     """Use only the first so many training episodes."""
@@ -155,7 +156,7 @@ class Training(Section, frozen=True):
 
 
 class Finetune(Training, frozen=True):
-    rank: Count = 32
+    rank: Many = 32
     """LoRA's rank, on every linear layer of the blocks."""
     alpha: Rate = 64.0
     """LoRA's scaling factor."""
@@ -173,11 +174,11 @@ class Icl(Section, frozen=True):
 class Plan(Section, frozen=True):
     split: Literal["test", "validation"] = "test"
     """The split that planning.csv scores. Use `validation` while you tune."""
-    max_new_tokens: Count = 128
+    max_new_tokens: Many = 128
     """An answer is cut off here."""
     batch_size: Count = 16
     """Episodes decoded together."""
-    shards: Count = 1
+    shards: Few = 1
     """Jobs to share the episodes among."""
 
 
@@ -196,18 +197,18 @@ class Activations(Section, frozen=True):
     """One pass for each state. It is slow, but under 8-bit loading no later token can leak in."""
     batch_size: Count = 16
     """Episodes in one forward pass."""
-    shards: Count = 1
+    shards: Few = 1
     """Jobs to share the episodes among."""
 
 
 class Probe(Section, frozen=True):
-    width: Some[Count] = (256,)
+    width: Some[Many] = (256,)
     """Hidden units. Of several, the best on validation is reported."""
-    depth: Some[Count] = (2,)
+    depth: Some[Few] = (2,)
     """Linear layers; 1 is a linear probe. Of several, the best on validation is reported."""
     seeds: Some[Natural] = (0, 1, 2)
     """One probe is trained for each."""
-    epochs: Count = 30
+    epochs: Many = 30
     """The epoch that is best on validation is kept."""
     learning_rate: Rate = 1e-3
     """For Adam."""
@@ -219,7 +220,7 @@ class Probe(Section, frozen=True):
     """Both are trained; this one is reported. `select` is the paper's margin rule."""
     candidates: Count | None = None
     """At most this many candidates for a slot: the true ones, topped up at random."""
-    slots: dict[str, Count] = {}
+    slots: dict[str, Few] = {}
     """Slots of a padded predicate, as in `{subgoal: 6}`."""
     standardize: bool = True
     """Standardise the inputs with the training statistics."""
@@ -298,6 +299,10 @@ class Report(Section, frozen=True):
 class Compute(Section, frozen=True):
     checkpoint_minutes: NonNegativeFloat = 2.0
     """How often training saves its state, to resume from."""
+    max_hours: Annotated[Rate, Field(ge=0.0167, le=10_000)] = 8.0
+    """No job asks a cluster for longer. Longer work saves itself, and goes on in another job."""
+    torch_index: Annotated[str, Field(pattern=r"^(https?|file)://[^\s#{}]+$")] | None = None
+    """The address of a pip index with another build of torch, as for older drivers or for ROCm."""
     allow_cpu: bool = False
     """Let a job that was given a GPU, and cannot use it, go on with the CPU."""
 
@@ -307,7 +312,7 @@ class Config(Stages, frozen=True):
     """The catalogue of datasets, by alias."""
     models: dict[Alias, Model] = {}
     """The catalogue of models, by alias."""
-    experiments: tuple[Experiment, ...] = Field(min_length=1)
+    experiments: tuple[Experiment, ...] = Field(min_length=1, max_length=10_000)
     """What to run. An experiment may override any stage's settings."""
     only: Set[str] = ()
     """Run only the experiments with these names, models or datasets."""
@@ -324,9 +329,8 @@ class Config(Stages, frozen=True):
 
     @model_validator(mode="after")
     def _unique_names(self) -> Self:
-        titles = [experiment.title for experiment in self.experiments]
-        for title in titles:
-            if titles.count(title) > 1:
+        for title, count in Counter(experiment.title for experiment in self.experiments).items():
+            if count > 1:
                 raise ValueError(f"experiments: two are called {title!r}; give each its own `name`")
         return self
 

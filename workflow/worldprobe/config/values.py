@@ -74,6 +74,9 @@ def _layers(value: Any) -> object:
 
 
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
+Few = Annotated[Count, Field(le=1000)]
+Many = Annotated[Count, Field(le=100_000)]
+Episodes = Annotated[Count, Field(le=5_000_000)]
 Natural = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, lt=2**31)]
 Share = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, le=1)]
 Rate = Annotated[PositiveFloat, BeforeValidator(_not_boolean)]
@@ -81,7 +84,7 @@ Range = Annotated[tuple[T, T], BeforeValidator(_as_pair), AfterValidator(_ascend
 Set = Annotated[
     tuple[T, ...], BeforeValidator(_as_list), AfterValidator(lambda v: tuple(sorted(set(v))))
 ]
-Some = Annotated[Set[T], Field(min_length=1)]
+Some = Annotated[Set[T], Field(min_length=1, max_length=1000)]
 Alias = Annotated[str, AfterValidator(_alias)]
 Location = Annotated[str, AfterValidator(_path)]
 Layers = Annotated[tuple[int | float, ...] | Literal["all"], BeforeValidator(_layers)]

@@ -11,11 +11,11 @@ from worldprobe.errors import InputError
 MAX_TEXT_BYTES = 200 * 2**20
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a BOM, with any line ending."""
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{path}: is over the limit of {MAX_TEXT_BYTES // 2**20} MB")
+        if path.stat().st_size > limit:
+            raise InputError(f"{path}: is over the limit of {limit // 2**20} MB")
         data = path.read_bytes()
         text = data.decode(json.detect_encoding(data))
     except OSError as error:

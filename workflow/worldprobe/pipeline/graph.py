@@ -1,213 +1,121 @@
-"""From a config to its jobs. Each job gets the settings that its result depends on, and no others."""
+"""From a config to its jobs."""
 
-from collections.abc import Iterator
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import ParamSpec
 
-from worldprobe.config import (
-    PROBED_SPLITS,
-    SPLITS,
-    Adaptation,
-    Config,
-    Experiment,
-    Loading,
-    Report,
-    Split,
-    Training,
-)
-from worldprobe.pipeline.jobs import Job, Jobs, Size
-from worldprobe.pipeline.sources import count_episodes, episodes_job, model_jobs, world_watch
+from worldprobe.config import SPLITS, Config, Split
+from worldprobe.io.digests import digest
+from worldprobe.pipeline import stages
+from worldprobe.pipeline.costs import Size
+from worldprobe.pipeline.experiments import Branch, Given, without
+from worldprobe.pipeline.jobs import Job, Jobs
+from worldprobe.pipeline.sources import episodes_job, model_jobs
+from worldprobe.pipeline.stages import Stage
+from worldprobe.report import outputs
 
-
-class _Weights(NamedTuple):
-    """A model to evaluate: `subject` is a `data.subject.Subject` with jobs in place of folders."""
-
-    seed: int | None
-    subject: dict[str, Any]
+P = ParamSpec("P")
+REHEARSED_EPISODES = 100
+"""About as many as a rehearsal puts through the model for one case."""
 
 
 class Graph:
     def __init__(self, config: Config) -> None:
-        self.config = config
-        self.jobs = Jobs(Path(config.store))
-        self._cases: list[dict[str, Any]] = []
-        self.arms = [arm for experiment in config.selected for arm in self._arms(experiment)]
-        self.check = self.jobs.add("check", "study", "", {"cases": self._cases})
+        self.config, self.output, self.store = config, Path(config.output), Path(config.store)
+        self.study = digest(os.path.relpath(self.output.resolve(), self.store.resolve()))
+        """Tells this study from others in its store, and stays when both are moved together."""
+        jobs = Jobs(self.store)
+        branches = self._branches(jobs)
+        self.arms = [arm for branch in branches for arm in branch.arms]
+        self.gates: dict[Job, list[Job]] = defaultdict(list)
+        """The check and the rehearsal that a job waits for. Neither is part of its key."""
+        rehearsals = self._add_gates(jobs, branches)
+        self.links = outputs.activation_links(self.arms)
+        self.results = self._add_results(jobs, rehearsals)
+        self.jobs = list(jobs.by_key.values())
+        """Each comes after those that it needs."""
+        self.by_folder = jobs.by_folder
+
+    def _branches(self, jobs: Jobs) -> list[Branch]:
+        config, episodes, given = self.config, dict[str, dict[Split, Path]](), {}
+        for e in config.selected:
+            for alias, splits in ((e.dataset, SPLITS), (e.train_on or e.dataset, SPLITS[:1])):
+                known = episodes.setdefault(alias, {})
+                for split in (split for split in splits if split not in known):
+                    known[split] = episodes_job(jobs, alias, config.datasets[alias], split).folder
+            if e.model not in given:
+                fetched = model_jobs(jobs, e.model, config.models[e.model])
+                given[e.model] = [Given(step, job.folder) for step, job in fetched]
+        return [
+            Branch(jobs, config, episodes, e, adaptation, checkpoint)
+            for e in config.selected
+            for adaptation in e.adaptations
+            for checkpoint in given[e.model]
+        ]
+
+    def _add_gates(self, jobs: Jobs, branches: list[Branch]) -> list[Job]:
+        """A check for each model, and a rehearsal for each of its checkpoints."""
+        by_model: dict[str, dict[Given, list[Branch]]] = defaultdict(lambda: defaultdict(list))
+        for branch in branches:
+            by_model[branch.e.model][branch.checkpoint].append(branch)
+        rehearsals = []
+        for alias, checkpoints in by_model.items():
+            cases = {given: [b.case() for b in own] for given, own in checkpoints.items()}
+            check = jobs.add(stages.CHECK, alias)(cases=[c for own in cases.values() for c in own])
+            for given, own in checkpoints.items():
+                size = Size(
+                    given.record,
+                    own[0].size.gpus,
+                    REHEARSED_EPISODES * len(own),
+                    trains_all=any(case.from_scratch for case in cases[given]),
+                    arm=own[0].size.arm,
+                )
+                rehearsal = jobs.add(stages.REHEARSE, alias, size=size)(cases=cases[given])
+                rehearsals.append(rehearsal)
+                self.gates[rehearsal] = [check]
+                for job in {job for branch in own for job in branch.costly}:
+                    self.gates[job] += [check, rehearsal]
+        return rehearsals
+
+    def _add_results(self, jobs: Jobs, rehearsals: list[Job]) -> dict[str, Job]:
+        """The jobs that write under `output`. Each keeps one folder, whatever the settings."""
+        arms, output, report = self.arms, self.output, self.config.report
+
+        def add(
+            stage: Stage[P], files: Iterable[Path], links: Iterable[Path] = ()
+        ) -> Callable[P, Job]:
+            folder = self.store / stage.rule / f"study-{self.study}"
+            size = Size(networks=len(arms))
+            return jobs.add(stage, "", size=size, folder=folder, publishes=files, links=links)
+
+        worlds = {arm.world.model_dump_json(): arm.world for arm in arms}.values()
+        names = [world.name for world in worlds]
         audits = {
-            world: self.jobs.add(
-                "audit",
-                "world",
-                world,
-                {"world": world},
-                world_watch(world),
-            )
-            for world in sorted({arm["world"] for arm in self.arms})
+            # One domain may come with several wordings or sets of problems.
+            world.name if names.count(world.name) == 1 else f"{world.name} ({n})": jobs.add(
+                stages.AUDIT, "world", world.name
+            )(world=world).folder
+            for n, world in enumerate(worlds, 1)
         }
-        settings = config.report.model_copy(update={"episodes": Report().episodes})
-        self.tables = self._publish("tables", arms=self.arms, settings=settings)
-        self.figures = self._publish("figures", after=self.tables)
-        self.report = self._publish(
-            "report",
-            after=self.figures,
-            arms=self.arms,
+        settings = without(report, "episodes")
+        planning = add(stages.SCORE_PLANS, outputs.planning_files(arms))(
+            output=output, arms=arms, settings=without(settings, "breakdowns", "tables")
+        )
+        tables = add(stages.TABLES, outputs.table_files(arms, report), self.links)(
+            output=output, after=planning.folder, arms=arms, settings=settings
+        )
+        figures = add(stages.FIGURES, outputs.figure_files(arms))(
+            output=output, after=tables.folder
+        )
+        page = add(stages.REPORT, [Path("report.html")])(
+            output=output,
+            after=figures.folder,
+            arms=arms,
             audits=audits,
-            episodes=config.report.episodes,
-            settings=config.model_dump(mode="json", exclude={"compute", "inherit"}),
+            episodes=report.episodes,
+            settings=self.config.model_dump(mode="json", exclude={"compute", "inherit"}),
+            rehearsals=[job.folder for job in rehearsals],
         )
-
-    def pending(self) -> set[Job]:
-        """The jobs that the results wait for. Deleted work that nothing needs is not among them."""
-        found: set[Job] = set()
-        new = {self.tables, self.figures, self.report}
-        while new := {job for job in new - found if not job.marker.exists()}:
-            found |= new
-            new = {upstream for job in new for upstream in job.upstream}
-        return found
-
-    def _publish(self, rule: str, **arguments: Any) -> Job:
-        output = Path(self.config.output)
-        size = Size(networks=len(self.arms))
-        return self.jobs.add(
-            rule, "", "", {"output": output, **arguments}, size=size, folder=output / ".jobs" / rule
-        )
-
-    def _episodes(self, alias: str, split: Split) -> Job:
-        return episodes_job(self.jobs, alias, self.config.datasets[alias], split)
-
-    def _training(self, e: Experiment, adaptation: Adaptation) -> Training | None:
-        return {"sft": e.finetune, "scratch": e.scratch}.get(adaptation)
-
-    def _weights(self, e: Experiment, adaptation: Adaptation, record: Job) -> list[_Weights]:
-        """One for each seed of the adaptation."""
-        model = self.config.models[e.model]
-        random = adaptation in ("scratch", "untrained")
-        kept = set(Loading.model_fields) - ({"quantization"} if random else set())
-        base = {"record": record, "loading": Loading(**model.model_dump(include=kept))}
-        train = self._episodes(e.train_on or e.dataset, "train")
-        if adaptation == "icl":
-            base |= {"icl": e.icl, "demonstrations": train}
-        training = self._training(e, adaptation)
-        self._cases.append(
-            {
-                "title": f"{e.title} ({adaptation})",
-                "subject": base,
-                "layers": e.activations.layers,
-                "max_new_tokens": e.plan.max_new_tokens,
-                "probed": [self._episodes(e.dataset, split) for split in PROBED_SPLITS],
-                "train": train,
-                "training": training,
-            }
-        )
-        if adaptation == "untrained":
-            return [_Weights(seed, base | {"random_seed": seed}) for seed in e.scratch.seeds]
-        if training is None:
-            return [_Weights(None, base)]
-        examples = training.examples or count_episodes(
-            self.config.datasets[e.train_on or e.dataset], "train"
-        )
-        size = Size(record.folder, model.gpus, examples * training.epochs, trains_all=random)
-        settings = training.model_dump(mode="json", exclude_defaults=True, exclude={"seeds"})
-        tuned = []
-        for seed in training.seeds:
-            subject = base | ({"random_seed": seed} if random else {})
-            arguments = {"subject": subject, "episodes": train, "settings": settings, "seed": seed}
-            job = self.jobs.add(
-                "finetune",
-                f"{e.train_on or e.dataset}-{e.model}-{adaptation}",
-                e.title,
-                arguments,
-                size=size,
-            )
-            tuned.append(_Weights(seed, base | {"tuned": job}))
-        return tuned
-
-    def _arms(self, e: Experiment) -> Iterator[dict[str, Any]]:
-        for adaptation in e.adaptations:
-            training = self._training(e, adaptation)
-            kept = training.checkpoints if training else ()
-            for given_step, record in model_jobs(self.jobs, e.model, self.config.models[e.model]):
-                weights = self._weights(e, adaptation, record)
-                for step in (*kept, None):
-                    at_step = {} if step is None else {"step": step}
-                    yield {
-                        "experiment": e.title,
-                        "dataset": e.dataset,
-                        "train_on": e.train_on or e.dataset,
-                        "model": e.model,
-                        "adaptation": adaptation,
-                        "step": step or given_step,
-                        "in_series": bool(kept) or given_step is not None,
-                        "plan_split": e.plan.split,
-                        "world": self.config.datasets[e.dataset].world,
-                        "wording": self.config.datasets[e.dataset].model_dump(
-                            include={"wording", "instruction"}
-                        ),
-                        "after_verb": e.activations.after_verb,
-                        "embedding": e.probe.embedding,
-                        "episodes": {split: self._episodes(e.dataset, split) for split in SPLITS},
-                        "train": self._episodes(e.train_on or e.dataset, "train"),
-                        "runs": [
-                            {"seed": w.seed, **self._run(e, adaptation, w.subject | at_step)}
-                            for w in weights
-                        ],
-                    }
-
-    def _run(
-        self, e: Experiment, adaptation: Adaptation, subject: dict[str, Any]
-    ) -> dict[str, Any]:
-        alias, dataset = f"{e.dataset}-{e.model}-{adaptation}", self.config.datasets[e.dataset]
-        record, gpus = subject["record"], self.config.models[e.model].gpus
-        watches = world_watch(dataset.world)
-
-        def sharded(
-            rule: str, episodes: object, count: int, settings: Any, *unused: str
-        ) -> list[Job]:
-            kept = settings.model_dump(
-                mode="json", exclude_defaults=True, exclude={"shards", *unused}
-            )
-            arguments = {"subject": subject, "episodes": episodes, "settings": kept}
-            size = Size(record.folder, gpus, count // settings.shards)
-            shards = ((i, settings.shards) for i in range(settings.shards))
-            return [
-                self.jobs.add(rule, alias, e.title, arguments | {"shard": s}, size=size)
-                for s in shards
-            ]
-
-        def judged(split: Split) -> Job:
-            episodes = self._episodes(e.dataset, split)
-            answers = sharded("plan", episodes, count_episodes(dataset, split), e.plan, "split")
-            arguments = {"world": dataset.world, "episodes": episodes, "answers": answers}
-            return self.jobs.add("judge", alias, e.title, arguments, watches)
-
-        own = e.activations.along == "own"
-        followed = {s: judged(s) if own else self._episodes(e.dataset, s) for s in PROBED_SPLITS}
-        count = sum(count_episodes(dataset, split) for split in PROBED_SPLITS)
-        arguments: dict[str, Any] = {
-            "world": dataset.world,
-            "episodes": followed,
-            "slots": e.probe.slots,
-        }
-        labels = self.jobs.add("label", alias if own else e.dataset, e.title, arguments, watches)
-        dumps = sharded("dump_activations", list(followed.values()), count, e.activations, "along")
-        probe = e.probe.model_dump(
-            mode="json", exclude_defaults=True, exclude={"embedding", "slots"}
-        )
-        layers = 33 if e.activations.layers == "all" else len(e.activations.layers)
-        networks = (
-            layers
-            * len(e.probe.width)
-            * len(e.probe.depth)
-            * len(e.probe.seeds)
-            * (3 if e.probe.network_per_slot else 1)
-        )
-        size = Size(
-            record.folder, min(gpus, 1), count * e.probe.epochs, max(e.probe.width), networks
-        )
-        arguments = {"labels": labels, "activations": dumps, "settings": probe}
-        return {
-            "subject": subject,
-            "plans": judged(e.plan.split),
-            "labels": labels,
-            "activations": [job.folder for job in dumps],  # not jobs: tables do not need the dumps
-            "probes": self.jobs.add("train_probes", alias, e.title, arguments, size=size),
-        }
+        return {job.rule: job for job in (planning, tables, figures, page)}

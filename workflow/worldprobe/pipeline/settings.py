@@ -1,16 +1,32 @@
 """From config files to a validated Config."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from worldprobe.config import FURTHER_TABLES, TABLES, Config, Dataset, Experiment, Stages
-from worldprobe.config.files import merge, read_yaml
+from worldprobe.config import Config, Dataset, Experiment, Stages
+from worldprobe.config.files import merge, read_overlays, read_yaml
 from worldprobe.errors import InputError, in_words, unknown
-from worldprobe.worlds.catalogue import load_world
+from worldprobe.report.outputs import RESERVED
+from worldprobe.worlds.catalogue import load_world, reference
+
+
+def overlay_of(
+    files: Iterable[Path], config: Mapping[str, Any], typed: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Snakemake's config, with its files merged in our way, and with null where `--config` has it."""
+
+    def with_nulls(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: with_nulls(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [with_nulls(item) for item in value]
+        return None if value in ("null", "Null", "NULL", "~") else value
+
+    return merge(merge(read_overlays(map(Path, files)), config), with_nulls(typed))
 
 
 def load_config(overlay: Mapping[str, Any], base: Path = Path("config.yaml")) -> Config:
@@ -60,7 +76,7 @@ def _check_references(config: Config) -> None:
     used = [*titles, *(name for e in config.experiments for name in (e.model, e.dataset))]
     _require_known("only", "experiment, model or dataset", config.only, used)
     for name, table in config.report.tables.items():
-        if name in (*TABLES, *FURTHER_TABLES):
+        if name in RESERVED:
             raise InputError(
                 f"report.tables.{name}: the tool writes that table; choose another name"
             )
@@ -71,7 +87,7 @@ def _check_references(config: Config) -> None:
             raise InputError("report.breakdowns: `solved` needs `plan.split: test`")
         for alias in {e.dataset, e.train_on or e.dataset}:
             _check_dataset(f"datasets.{alias}", config.datasets[alias])
-        predicates = load_world(config.datasets[e.dataset].world).predicates
+        predicates = load_world(reference(config.datasets[e.dataset])).predicates
         _require_known(
             "probe.predicates", "predicate", e.probe.predicates or (), [p.name for p in predicates]
         )
@@ -80,6 +96,9 @@ def _check_references(config: Config) -> None:
             "padded predicate",
             e.probe.slots,
             [p.name for p in predicates if p.slots],
+        )
+        _require_known(
+            "interventions.facts", "predicate", e.interventions.facts, [p.name for p in predicates]
         )
         declared |= {p.name for p in predicates}
         model = config.models[e.model]
@@ -101,7 +120,7 @@ def _check_references(config: Config) -> None:
 
 def _check_dataset(key: str, dataset: Dataset) -> None:
     with _under(f"{key}.world"):
-        world = load_world(dataset.world)
+        world = load_world(reference(dataset))
     _require_known(f"{key}.variants", "variant", dataset.variants or (), world.variants)
     for split, path in dataset.files.items():
         if not Path(path).is_file():

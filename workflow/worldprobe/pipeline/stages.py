@@ -1,70 +1,130 @@
-"""The stages, and which source files each one depends on."""
+"""Every stage, declared once. The graph, the rules and the runner read these declarations."""
 
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec
 
-from worldprobe.io.digests import digest, file_digest
+from worldprobe.formats.models import RECORD, ModelRecord
+from worldprobe.pipeline import costs
+from worldprobe.pipeline.costs import Cost, Size
 
-PACKAGE = Path(__file__).resolve().parent.parent
-_NEVER = ("__init__.py", "config/__init__.py", "errors.py", "io/progress.py")
-_PREDICATES = ("worlds/replace/predicates.py",)
-_IMPORT = re.compile(r"^ *from (worldprobe[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
-"""Parsing the package instead would slow every start of Snakemake."""
+if TYPE_CHECKING:
+    from worldprobe.audit.stage import audit
+    from worldprobe.data.episodes import synthesize
+    from worldprobe.data.judging import judge
+    from worldprobe.data.labels import label
+    from worldprobe.lm.activations import dump_activations
+    from worldprobe.lm.decoding import plan
+    from worldprobe.lm.fetch import fetch_model
+    from worldprobe.lm.finetune import finetune
+    from worldprobe.lm.intervene import intervene
+    from worldprobe.lm.preflight import check
+    from worldprobe.lm.rehearsal import rehearse
+    from worldprobe.probes.sites import probe_sites
+    from worldprobe.probes.stage import train_probes
+    from worldprobe.report.figures import figures
+    from worldprobe.report.page import report
+    from worldprobe.report.planning import score_plans
+    from worldprobe.report.tables import tables
+
+P = ParamSpec("P")
+STAGES: dict[str, "Stage[Any]"] = {}
+"""By rule, in the order of the method."""
 
 
 @dataclass(frozen=True)
-class Stage:
+class Stage(Generic[P]):
+    rule: str
     module: str
-    """It has a function with the rule's name."""
+    """It has a function with the rule's name, which takes the job's folder first."""
+    signature: Callable[[], Callable[Concatenate[Path, P], object]]
+    """Gives that function to the type checker alone, as the Snakefile cannot import torch."""
+    environment: Literal["data", "model", "report"]
+    cost: Callable[[Size, ModelRecord | None], Cost] = costs.small
     revision: int | None = None
     """Costly stages ignore their source. Raise this when their results change."""
-    resumes: bool = False
-    """Finished work is reused, and unfinished work continued, while the inputs are equal."""
+    online: bool = False
+    repeats: bool = False
+    """It tests things outside the store, so an earlier result is never reused."""
     keeps: tuple[str, ...] = ()
     """Files that the stage is shown again when it reruns."""
     ignores: tuple[str, ...] = ()
+    """Source files of a world that cannot change the stage's result."""
     assets: tuple[str, ...] = ()
+    """Files of the package, other than modules, that can."""
+    only_names: tuple[str, ...] = ()
+    """Rules whose folders it is told of, but does not need."""
+
+    def __post_init__(self) -> None:
+        STAGES[self.rule] = self
+
+    @property
+    def costly(self) -> bool:
+        return self.revision is not None
+
+    @property
+    def computes(self) -> bool:
+        """Whether it runs torch on the job's device."""
+        return self.cost is not costs.small
 
 
-STAGES = {
-    "synthesize": Stage("data.episodes", ignores=_PREDICATES),
-    "fetch_model": Stage("lm.fetch", keeps=("model.json",)),
-    "check": Stage("lm.preflight"),
-    "finetune": Stage("lm.finetune", revision=1, resumes=True),
-    "plan": Stage("lm.decoding", revision=1, resumes=True),
-    "judge": Stage("data.judging", ignores=_PREDICATES),
-    "label": Stage("data.labels"),
-    "dump_activations": Stage("lm.activations", revision=1, resumes=True),
-    "train_probes": Stage("probes.stage", resumes=True),
-    "audit": Stage("audit.stage"),
-    "tables": Stage("report.tables", assets=("report/published/*.csv",)),
-    "figures": Stage("report.figures"),
-    "report": Stage("report.page", assets=("report/templates/*",)),
-}
+_NOT_TEXT = ("replace/predicates.py", "replace/edits.py")
+_NOT_RULES = ("replace/parser.py", "replace/sampling.py", "replace/edits.py")
 
-
-@cache
-def _imports(file: Path) -> set[Path]:
-    names = set()
-    for module, imported in _IMPORT.findall(file.read_text(encoding="utf-8")):
-        names |= {module, *(f"{module}.{name}" for name in re.findall(r"\w+", imported))}
-    paths = (PACKAGE.joinpath(*name.split(".")[1:]) for name in names)
-    return {f for p in paths for f in (p.with_suffix(".py"), p / "__init__.py") if f.is_file()}
-
-
-@cache
-def code_digest(rule: str) -> str:
-    """Of the stage's module, all that it imports from this package, and its assets."""
-    stage = STAGES[rule]
-    if stage.revision is not None:
-        return f"revision {stage.revision}"
-    files, new = set[Path](), {PACKAGE / f"{stage.module.replace('.', '/')}.py"}
-    while new:
-        files |= new
-        new = (
-            set().union(*map(_imports, new)) - files - {PACKAGE / f for f in _NEVER + stage.ignores}
-        )
-    files |= {file for pattern in stage.assets for file in PACKAGE.glob(pattern)}
-    return digest({str(file.relative_to(PACKAGE)): file_digest(file) for file in files})
+SYNTHESIZE = Stage("synthesize", "data.episodes", lambda: synthesize, "data", ignores=_NOT_TEXT)
+AUDIT = Stage("audit", "audit.stage", lambda: audit, "data", ignores=_NOT_RULES)
+FETCH_MODEL = Stage(
+    "fetch_model", "lm.fetch", lambda: fetch_model, "model", online=True, keeps=(RECORD,)
+)
+CHECK = Stage("check", "lm.preflight", lambda: check, "model", online=True, repeats=True)
+REHEARSE = Stage("rehearse", "lm.rehearsal", lambda: rehearse, "model", costs.training)
+FINETUNE = Stage("finetune", "lm.finetune", lambda: finetune, "model", costs.training, revision=1)
+PLAN = Stage("plan", "lm.decoding", lambda: plan, "model", costs.inference, revision=1)
+JUDGE = Stage("judge", "data.judging", lambda: judge, "data", ignores=_NOT_TEXT)
+LABEL = Stage(
+    "label", "data.labels", lambda: label, "data", ignores=(*_NOT_RULES, "replace/wording.py")
+)
+DUMP_ACTIVATIONS = Stage(
+    "dump_activations",
+    "lm.activations",
+    lambda: dump_activations,
+    "model",
+    costs.inference,
+    revision=1,
+)
+TRAIN_PROBES = Stage("train_probes", "probes.stage", lambda: train_probes, "model", costs.probing)
+PROBE_SITES = Stage("probe_sites", "probes.sites", lambda: probe_sites, "model", costs.probing)
+INTERVENE = Stage(
+    "intervene",
+    "lm.intervene",
+    lambda: intervene,
+    "model",
+    costs.inference,
+    revision=1,
+    ignores=("replace/parser.py", "replace/sampling.py"),
+)
+SCORE_PLANS = Stage(
+    "score_plans",
+    "report.planning",
+    lambda: score_plans,
+    "report",
+    only_names=("label", "dump_activations", "train_probes", "probe_sites", "intervene"),
+)
+TABLES = Stage(
+    "tables",
+    "report.tables",
+    lambda: tables,
+    "report",
+    assets=("*/published/*.csv",),
+    only_names=("dump_activations",),
+)
+FIGURES = Stage("figures", "report.figures", lambda: figures, "report")
+REPORT = Stage(
+    "report",
+    "report.page",
+    lambda: report,
+    "report",
+    assets=("report/templates/*",),
+    only_names=("dump_activations", "rehearse"),
+)

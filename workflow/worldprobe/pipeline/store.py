@@ -1,42 +1,75 @@
-"""The folders of the store.
+"""The folders of the store: whether one is finished and undamaged, and emptying one."""
 
-A job's folder is named by its key: a hash of its settings and of its inputs' keys. Its manifest is
-written last. Snakemake sees only a marker in it, named by a stamp that also hashes source code and
-users' files. So a stale result has no marker, whatever the files' times or `.snakemake/` say, and
-Snakemake, which deletes a job's outputs before it runs, never deletes work.
-"""
-
+import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from worldprobe.formats.manifest import MANIFEST, Manifest, read_manifest
+from worldprobe.io.digests import digest, file_digest
+from worldprobe.io.locks import LEASE
 
-LOCK = ".lock"
 MARKER = "done-{stamp}.txt"
 KEY_PATTERN = r".+-[0-9a-f]{12}"
+_BOOKKEEPING = (".*", MANIFEST, MARKER.format(stamp="*"), "resume.*", "*.partial")
+
+
+def result_files(folder: Path) -> list[str]:
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return [str(p.relative_to(folder)) for p in paths if not any(map(p.match, _BOOKKEEPING))]
+
+
+def content_digest(folder: Path, files: Iterable[str]) -> str:
+    return digest({name: file_digest(folder / name) for name in files})
 
 
 def finished(folder: Path) -> Manifest | None:
-    """The manifest, if all its files are still there, whole."""
+    """The manifest, if all its files are still there, in their sizes."""
     manifest = read_manifest(folder)
     try:
         whole = manifest and all(
-            (folder / f).stat().st_size == n for f, n in manifest.files.items()
+            (folder / name).stat().st_size == size for name, size in manifest.files.items()
         )
     except FileNotFoundError:
         return None
     return manifest if whole else None
 
 
-def drop_markers(folder: Path) -> None:
-    for marker in folder.glob(MARKER.format(stamp="*")):
-        marker.unlink(missing_ok=True)
+def is_intact(folder: Path, manifest: Manifest) -> bool:
+    """Reads every file. Release 0.1's costly stages kept their content's digest in `digest`."""
+    return content_digest(folder, manifest.files) == (manifest.content or manifest.digest)
+
+
+def was_touched(folder: Path, manifest: Manifest) -> bool:
+    sealed = (folder / MANIFEST).stat().st_mtime_ns
+    return any((folder / name).stat().st_mtime_ns > sealed for name in manifest.files)
+
+
+def is_published(output: Path, manifest: Manifest) -> bool:
+    """Whether all that the job wrote under `output` is still there, whole."""
+    return all(
+        size is None or ((output / name).is_file() and (output / name).stat().st_size == size)
+        for name, size in manifest.published.items()
+    )
 
 
 def empty(folder: Path, keep: Collection[str] = ()) -> None:
-    drop_markers(folder)
+    """Markers stay, since another study's Snakemake may wait for one. They vouch for nothing."""
     (folder / MANIFEST).unlink(missing_ok=True)
     for path in folder.iterdir():
-        if path.name not in (LOCK, *keep):
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        if path.name in (LEASE, *keep) or path.match(MARKER.format(stamp="*")):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def settle(folder: Path, files: Iterable[str]) -> None:
+    """Gets the files onto the disk, with the umask's mode, which safetensors ignores."""
+    umask = os.umask(0)
+    os.umask(umask)
+    for name in files:
+        with (folder / name).open("rb") as file:
+            os.fchmod(file.fileno(), 0o666 & ~umask)
+            os.fsync(file.fileno())

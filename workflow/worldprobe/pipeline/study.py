@@ -1,151 +1,237 @@
-"""What the Snakefile asks: paths, inputs and resources, looked up by a job's stamp."""
+"""What the Snakefile asks: paths, inputs, resources and commands. Loading writes nothing.
 
-import json
+Snakemake deletes a job's outputs before it runs the job, and after a failure. So for work in the
+store, which studies share, it sees only a marker of this study's own. Whether work is done is
+for `Status` to say, and every job that is not is forced.
+"""
+
 import os
+import pickle
 import shlex
 import sys
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from worldprobe.config import TABLES, Config
+from snakemake.io import ancient, directory
+
 from worldprobe.errors import InputError
-from worldprobe.io.digests import digest
-from worldprobe.io.files import write_json
-from worldprobe.pipeline import gpus, store
+from worldprobe.io import locks
+from worldprobe.io.files import atomically
+from worldprobe.pipeline import closing, environments, gpus, requests, slurm, store
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.jobs import Job
-from worldprobe.pipeline.resources import request
-from worldprobe.pipeline.settings import load_config
-from worldprobe.pipeline.stages import PACKAGE, STAGES
+from worldprobe.pipeline.settings import load_config, overlay_of
+from worldprobe.pipeline.stages import STAGES
+from worldprobe.pipeline.status import Status
 
-_SCRATCH = Path(".snakemake/worldprobe")
-_SNAPSHOT = "WORLDPROBE_CONFIG_SNAPSHOT"
-_MALLOC = ("hugetlb=1", f"mmap_threshold={2**25}", f"trim_threshold={2**31}")
-"""glibc otherwise returns each large tensor's memory to the system, and faults it in again.
-Before 2.35, it ignores an `mmap_threshold` above this one."""
-ALLOCATOR = {
-    "GLIBC_TUNABLES": os.environ.get(
-        "GLIBC_TUNABLES", ":".join(f"glibc.malloc.{setting}" for setting in _MALLOC)
-    )
-}
+_SNAPSHOT = "WORLDPROBE_SNAPSHOT"
 Wildcards = Any
 
 
+class Plan(NamedTuple):
+    """What one run does. Its cluster jobs get this, whatever is edited while they wait."""
+
+    status: Status
+    forced: list[Job]
+    markers: dict[Job, Path]
+    groups: dict[Job, requests.Group]
+
+
 class Study:
-    def __init__(self, overlay: Mapping[str, Any]) -> None:
-        self.began = time.time()
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self.workflow, self.began, self._running = workflow, time.time(), ExitStack()
+        frozen = None if workflow.is_main_process else os.environ.get(_SNAPSHOT)
         try:
-            if snapshot := os.environ.get(_SNAPSHOT):
-                self.config = Config.model_validate(json.loads(Path(snapshot).read_text()))
+            if frozen:
+                self._plan = pickle.loads(Path(frozen).read_bytes())
+                self.status: Status = self._plan.status
             else:
-                self.config = load_config(overlay)
-            self.graph = Graph(self.config)
-            self.jobs = {job.stamp: job for job in self.graph.jobs.by_key.values()}
-            for job in () if snapshot else self.jobs.values():
-                if job.marker.exists() and not store.finished(job.folder):
-                    store.drop_markers(job.folder)  # someone has deleted files in it
-            # Only work that is yet to be done waits for the check, which so never causes a rerun.
-            self.waiting = {job for job in self.graph.pending() if STAGES[job.rule].revision}
-            if self.waiting and not snapshot:
-                store.drop_markers(self.graph.check.folder)  # the Hub's cache may have been purged
+                given = workflow.config_settings
+                overlay = overlay_of(given.configfiles, config, given.config)
+                self.status = Status(Graph(load_config(overlay)))
         except InputError as error:
             sys.exit(f"error: {error}")
-        self.output, self.store = Path(self.config.output), Path(self.config.store)
-        self.tables = [str(self.output / "tables" / f"{name}.csv") for name in TABLES]
-        self.targets = [
-            *self.markers(self.graph.tables, self.graph.figures, self.graph.report),
-            *self.tables,
-            *(str(self.output / name) for name in ("figures", "report.html")),
-        ]
+        self.graph, self.compute = self.status.graph, self.status.graph.config.compute
+        self._by_stamp = {job.spec.stamp: job for job in self.graph.jobs}
+        self.environment = cache(self._environment)
 
-    def is_current(self) -> bool:
-        """Markers' names vouch for the settings, but another study may have redone a shared job."""
-        if not all(map(os.path.exists, self.targets)):
-            return False
-        markers = (job.marker for job in self.jobs.values())
-        newest = max(marker.stat().st_mtime_ns for marker in markers if marker.exists())
-        return newest == self.graph.report.marker.stat().st_mtime_ns
+    @cached_property
+    def _plan(self) -> Plan:
+        """Snakemake says what the user forces only after it has loaded the Snakefile."""
+        asked = self.workflow.dag_settings
+        forced = [job for job in self.graph.jobs if asked.forceall or job.rule in asked.forcerun]
+        self.status.require(forced)
+        markers = {job: self._find_marker(job) for job in self.graph.jobs}
+        grouped = self.status.needed if self.workflow.non_local_exec else ()
+        return Plan(self.status, forced, markers, requests.groups(grouped, self.compute))
+
+    def _own_marker(self, job: Job) -> Path:
+        return job.folder / store.MARKER.format(stamp=f"{job.spec.stamp}-{self.graph.study}")
+
+    def _find_marker(self, job: Job) -> Path:
+        """Work that another study did has only the marker that no study declares as its output."""
+        own = self._own_marker(job)
+        if job in self.status.done and job.rule not in self.graph.results and not own.exists():
+            return job.folder / store.MARKER.format(stamp=job.spec.stamp)
+        return own
+
+    def _job(self, rule: str, wildcards: Wildcards) -> Job:
+        return self.graph.results.get(rule) or self._by_stamp[wildcards.stamp[:12]]
+
+    def _force(self, file: Path) -> None:
+        if self.workflow.is_main_process:
+            self.workflow.dag.forcefiles.add(str(file))
+
+    def _as_input(self, job: Job) -> Any:
+        """A marker's time means nothing."""
+        marker = str(self._plan.markers[job])
+        return ancient(marker) if job in self.status.done else marker
+
+    def targets(self, wildcards: Wildcards) -> list[str]:
+        jobs = [self.graph.results["report"], *self._plan.forced]
+        available = self.status.done | self.status.needed
+        links = (
+            self.graph.output / place
+            for place, dump in self.graph.links.items()
+            if self.graph.by_folder[dump] in available
+        )
+        return [str(path) for path in (*(self._plan.markers[job] for job in jobs), *links)]
+
+    def inputs(self, rule: str) -> Callable[[Wildcards], list[Any]]:
+        def inputs(wildcards: Wildcards) -> list[Any]:
+            job = self._job(rule, wildcards)
+            marker = self._plan.markers[job]
+            if job not in self.status.done:
+                self._force(marker)
+            return [self._as_input(other) for other in dict.fromkeys(self.status.waits_for(job))]
+
+        return inputs
 
     def marker(self, rule: str) -> str:
-        return str(self.store / rule / "{job}" / store.MARKER)
+        if job := self.graph.results.get(rule):
+            return str(self._own_marker(job))
+        return str(self.graph.store / rule / "{job}" / store.MARKER)
+
+    def published(self, rule: str, shown: Callable[[str], Any], suffix: str) -> list[Any]:
+        """The rule's files under `output`. Those with the suffix go into Snakemake's own report."""
+        flags = {suffix: shown, "": directory}
+        paths = (self.graph.output / name for name in self.graph.results[rule].spec.publishes)
+        return [flags.get(path.suffix, str)(str(path)) for path in paths]
+
+    def _record(self, kind: str, rule: str, suffix: str) -> str:
+        name = (
+            self.graph.results[rule].folder.name if rule in self.graph.results else "{job}.{stamp}"
+        )
+        return str(self.graph.store / kind / rule / f"{name}.{suffix}")
 
     def log(self, rule: str) -> str:
-        return str(self.store / "logs" / rule / "{job}.{stamp}.log")
+        return self._record("logs", rule, "log")
 
     def benchmark(self, rule: str) -> str:
-        return str(self.store / "benchmarks" / rule / "{job}.{stamp}.tsv")
+        return self._record("benchmarks", rule, "tsv")
 
-    def inputs(self, wildcards: Wildcards) -> list[str]:
-        job = self.jobs[wildcards.stamp]
-        return self.markers(*job.upstream, *[self.graph.check] * (job in self.waiting))
+    def _environment(self, rule: str) -> str:
+        return str(environments.conda_file(STAGES[rule].environment, self.compute))
 
-    def markers(self, *jobs: Job) -> list[str]:
-        return [str(job.marker) for job in jobs]
+    def spec(self, rule: str) -> Callable[[Wildcards], str]:
+        return lambda wildcards: self._job(rule, wildcards).spec.model_dump_json()
 
-    def spec(self, wildcards: Wildcards) -> str:
-        return self.jobs[wildcards.stamp].spec
-
-    def resources(self, job: Job | None = None) -> dict[str, Callable[..., int]]:
-        def resource(name: str) -> Callable[..., int]:
-            return lambda wildcards, input, attempt: int(
-                getattr(request(job or self.jobs[wildcards.stamp], attempt), name)
-            )
-
-        return {name: resource(name) for name in ("mem_mb", "runtime", "gpu")}
-
-    def group(self, wildcards: Wildcards) -> str:
-        """Small jobs before the models' are grouped apart from those after, to avoid cycles."""
-        job = self.jobs[wildcards.stamp]
-        return "data" if all(u.rule == "synthesize" for u in job.upstream) else "verdicts"
-
-    def threads(self, cores: int | None) -> int:
-        """All cores for one torch job, or an equal share for each local GPU."""
-        return max(1, (cores or os.cpu_count() or 1) // max(1, len(gpus.visible())))
-
-    def shell_prefix(self) -> str:
-        """Rules import this package through a folder that holds nothing else."""
-        folder = _SCRATCH / digest(str(PACKAGE))
-        folder.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            (folder / PACKAGE.name).symlink_to(PACKAGE)
-        variables = {
-            **ALLOCATOR,
-            "PYTHONPATH": folder,
-            "PYTHONSAFEPATH": 1,
-            "PYTHONNOUSERSITE": 1,
-            "PYTHONUNBUFFERED": 1,
-            "PYTHONUTF8": 1,
-            "HF_HUB_DISABLE_PROGRESS_BARS": 1,
-            "WORLDPROBE_ALLOW_CPU": self.config.compute.allow_cpu,
-            "WORLDPROBE_CHECKPOINT_MINUTES": self.config.compute.checkpoint_minutes,
-        }
-        exports = " ".join(f"{name}={shlex.quote(str(value))}" for name, value in variables.items())
-        return f"set -euo pipefail; export {exports}; "
-
-    def freeze(self) -> None:
-        """Cluster jobs load the Snakefile again. They get this config, even if the file is edited."""
-        settings = self.config.model_dump(mode="json")
-        path = _SCRATCH / f"{digest(settings)}.json"
-        write_json(path, settings)
-        os.environ[_SNAPSHOT] = str(path)
-
-    def summary(self) -> str:
-        if not self.graph.report.marker.exists():
-            return ""
-        places = "\n".join(
-            f"  {self.output / name}" for name in ("report.html", "figures", "tables")
+    def command(self, rule: str) -> str:
+        variables = environments.VARIABLES | (
+            {} if STAGES[rule].online else {"HF_HUB_OFFLINE": "1"}
         )
-        return f"\n{(self.graph.tables.folder / 'summary.txt').read_text()}\nResults:\n{places}"
+        words = [
+            *("env", *(f"{name}={value}" for name, value in variables.items())),
+            *("python", str(environments.LAUNCHER), "worldprobe.pipeline"),
+            f"--checkpoint-minutes={self.compute.checkpoint_minutes}",
+            *(["--allow-cpu"] if self.compute.allow_cpu else []),
+            *(["--submitted"] if self.workflow.remote_exec else []),
+        ]
+        fixed = shlex.join(words).replace("{", "{{").replace("}", "}}")
+        job = "--marker {output[0]:q} {resources.gpu} <<< {params.job:q}"
+        return f"{fixed} {job} 2>&1 | tee {{log:q}} >&2"
 
-    def failures(self) -> str:
-        """The causes, which would otherwise lie far above the end of Snakemake's output."""
-        causes = {}
-        for job in self.jobs.values():
-            log = Path(self.log(job.rule).format(job=job.folder.name, stamp=job.stamp))
-            if log.exists() and log.stat().st_mtime >= self.began - 1:
-                cause = f"\n{log.read_text(errors='replace')}".partition("\nerror: ")[2].strip()
-                causes[cause] = ": ".join(filter(None, ["error", job.about, cause]))
-        return "".join(f"\n{line}\n" for cause, line in causes.items() if cause)
+    def resources(self, rule: str) -> dict[str, Any]:
+        def resource(name: str) -> Callable[..., int]:
+            def value(wildcards: Wildcards, input: object, attempt: int) -> int:
+                job = self._job(rule, wildcards)
+                group = self._plan.groups.get(job)
+                limit = group.limit if group else requests.limit(self.compute)
+                return int(getattr(requests.request(job, limit, attempt), name))
+
+            return value
+
+        own: dict[str, Any] = {name: resource(name) for name in requests.Request._fields}
+        if rule == "rehearse":  # it must get the kind of node that the profile gives to real jobs
+            profile = self.workflow.resource_settings.overwrite_resources
+            for costly in ("dump_activations", "plan", "finetune"):
+                own |= {k: v for k, v in profile.get(costly, {}).items() if k != "runtime"}
+        return own
+
+    def group(self, rule: str) -> Callable[[Wildcards], str | None]:
+        def group(wildcards: Wildcards) -> str | None:
+            found = self._plan.groups.get(self._job(rule, wildcards))
+            return found.name if found else None
+
+        return group
+
+    def threads(self) -> int:
+        """All cores for one torch job, or an equal share for each local GPU."""
+        cores = self.workflow.resource_settings.cores or os.cpu_count() or 1
+        return max(1, int(cores) // max(1, len(gpus.visible())))
+
+    def link(self) -> str:
+        return str(self.graph.output / "experiments" / "{place}")
+
+    def _dump(self, wildcards: Wildcards) -> tuple[Path, Job, str]:
+        """A link to activations, the job behind it, and the target that it should have."""
+        place = Path("experiments", wildcards.place)
+        if place not in self.graph.links:
+            raise InputError(f"this study has no {place}")
+        link, job = self.graph.output / place, self.graph.by_folder[self.graph.links[place]]
+        return link, job, os.path.relpath(job.folder.resolve(), link.parent.resolve())
+
+    def link_input(self, wildcards: Wildcards) -> Any:
+        link, job, target = self._dump(wildcards)
+        if not link.is_symlink() or str(link.readlink()) != target:
+            self._force(link)
+        return self._as_input(job)
+
+    def link_target(self, wildcards: Wildcards) -> str:
+        return self._dump(wildcards)[2]
+
+    def start(self) -> None:
+        snapshot = environments.SCRATCH / f"{self.graph.study}.pickle"
+        folders = (job.folder for job in self.graph.jobs)
+        try:
+            self._running.enter_context(locks.claim(self.graph.store, folders))
+        except OSError as error:
+            sys.exit(f"error: store: cannot write to {self.graph.store}: {error.strerror}")
+        self._running.enter_context(locks.claim(environments.SCRATCH, ()))  # as the lock's holder
+        with atomically(snapshot) as partial:
+            partial.write_bytes(pickle.dumps(self._plan))
+        os.environ[_SNAPSHOT] = str(snapshot.resolve())
+        for job in self.status.damaged:
+            print(f"warning: the content of {job.folder} is damaged, so it is made anew")
+        executor = self.workflow.executor_settings
+        if hasattr(executor, "status_command"):
+            if executor.status_command == "sacct":
+                executor.status_command = slurm.status_command()
+            slurm.requeue_preempted_jobs()
+
+    def succeed(self) -> None:
+        self._running.close()
+        print(closing.summary(Status(self.graph)))
+
+    def fail(self) -> None:
+        self._running.close()
+        logs = {
+            job: Path(self.log(job.rule).format(job=job.folder.name, stamp=marker.stem[5:]))
+            for job, marker in self._plan.markers.items()
+            if not marker.exists()
+        }
+        print(closing.failures(logs, self.began), file=sys.stderr)

@@ -1,0 +1,243 @@
+"""The jobs of one experiment. Each gets the settings that its result depends on, and no others."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple, ParamSpec, TypeVar
+
+from worldprobe.config import (
+    PROBED_SPLITS,
+    SPLITS,
+    Adaptation,
+    Config,
+    Experiment,
+    Finetune,
+    Interventions,
+    Layers,
+    Loading,
+    Split,
+)
+from worldprobe.config.values import Section
+from worldprobe.formats.arms import Arm, Run
+from worldprobe.formats.cases import Case
+from worldprobe.formats.subject import Subject
+from worldprobe.pipeline import stages
+from worldprobe.pipeline.costs import Size
+from worldprobe.pipeline.jobs import Job, Jobs
+from worldprobe.pipeline.sources import count_episodes, wording_of
+from worldprobe.pipeline.stages import Stage
+from worldprobe.worlds.catalogue import reference
+
+P = ParamSpec("P")
+S = TypeVar("S", bound=Section)
+
+
+def without(settings: S, *names: str) -> S:
+    """The settings with these at their defaults, which no key holds."""
+    fields = type(settings).model_fields
+    return settings.model_copy(update={name: fields[name].default for name in names})
+
+
+def _shards(count: int) -> list[tuple[int, int]]:
+    return [(index, count) for index in range(count)]
+
+
+def _count(layers: Layers) -> int:
+    """For estimates, `all` counts as the layers of an 8B model."""
+    return 33 if layers == "all" else len(layers)
+
+
+class Given(NamedTuple):
+    """The weights that a user gave, with their step if they are one of a series."""
+
+    step: int | None
+    record: Path
+
+
+class Branch:
+    """One adaptation of one checkpoint in an experiment: its arms, and the jobs behind them."""
+
+    def __init__(
+        self,
+        jobs: Jobs,
+        config: Config,
+        episodes: Mapping[str, Mapping[Split, Path]],
+        e: Experiment,
+        adaptation: Adaptation,
+        checkpoint: Given,
+    ) -> None:
+        self.jobs, self.e, self.adaptation, self.checkpoint = jobs, e, adaptation, checkpoint
+        self.dataset, self.train_on = config.datasets[e.dataset], e.train_on or e.dataset
+        self.episodes, self.train = dict(episodes[e.dataset]), episodes[self.train_on]["train"]
+        self.examples = count_episodes(config.datasets[self.train_on], "train")
+        self.world, self.random = reference(self.dataset), adaptation in ("scratch", "untrained")
+        self.training = {"sft": e.finetune, "scratch": Finetune(**dict(e.scratch))}.get(adaptation)
+        model = config.models[e.model]
+        self.size = Size(checkpoint.record, model.gpus, arm=(e.title, adaptation))
+        loading = Loading(**model.model_dump(include=set(Loading.model_fields)))
+        self.base = Subject(
+            record=checkpoint.record,
+            loading=without(loading, "quantization") if self.random else loading,
+        )
+        if adaptation == "icl":
+            self.base = self.base.model_copy(update={"icl": e.icl, "demonstrations": self.train})
+        self.costly: set[Job] = set()
+        """The jobs that load the model."""
+        self.arms = list(self._arms())
+
+    def case(self) -> Case:
+        """What the check and the rehearsal try."""
+        return Case(
+            title=f"{self.e.title} ({self.adaptation})",
+            subject=self._untuned(self.e.scratch.seeds[0]),
+            probed=[self.episodes[split] for split in PROBED_SPLITS],
+            train=self.train,
+            training=self.training and without(self.training, "seeds"),
+            from_scratch=self.adaptation == "scratch",
+            plan=without(self.e.plan, "shards", "split"),
+            activations=without(self.e.activations, "shards", "along", "sites"),
+        )
+
+    def _add(
+        self, stage: Stage[P], alias: str | None = None, size: Size | None = None
+    ) -> Callable[P, Path]:
+        e = self.e
+        alias = alias or f"{e.dataset}-{e.model}-{self.adaptation}"
+        add = self.jobs.add(stage, alias, e.title, size=size)
+
+        def folder(*none: P.args, **arguments: P.kwargs) -> Path:
+            job = add(*none, **arguments)
+            if stage.costly:
+                self.costly.add(job)
+            return job.folder
+
+        return folder
+
+    def _untuned(self, seed: int) -> Subject:
+        return self.base.model_copy(update={"random_seed": seed}) if self.random else self.base
+
+    def _subjects(self) -> dict[int | None, Subject]:
+        """The model to evaluate, for each seed of the adaptation."""
+        if self.adaptation == "untrained":
+            return {seed: self._untuned(seed) for seed in self.e.scratch.seeds}
+        if self.training is None:
+            return {None: self.base}
+        examples = (self.training.examples or self.examples) * self.training.epochs
+        finetune = self._add(
+            stages.FINETUNE,
+            f"{self.train_on}-{self.e.model}-{self.adaptation}",
+            replace(self.size, episodes=examples, trains_all=self.random),
+        )
+        settings = without(self.training, "seeds")
+        tuned = {
+            seed: finetune(
+                subject=self._untuned(seed), episodes=self.train, settings=settings, seed=seed
+            )
+            for seed in self.training.seeds
+        }
+        return {seed: self.base.model_copy(update={"tuned": t}) for seed, t in tuned.items()}
+
+    def _interventions(self) -> Interventions | None:
+        wanted = self.e.interventions
+        applies = not wanted.adaptations or self.adaptation in wanted.adaptations
+        return without(wanted, "adaptations", "shards") if wanted.facts and applies else None
+
+    def _arms(self) -> Iterator[Arm]:
+        e, subjects = self.e, self._subjects()
+        kept = self.training.checkpoints if self.training else ()
+        for step in (*kept, None):
+            at_step = {} if step is None else {"step": step}
+            yield Arm(
+                experiment=e.title,
+                dataset=e.dataset,
+                train_on=self.train_on,
+                model=e.model,
+                adaptation=self.adaptation,
+                step=step or self.checkpoint.step,
+                in_series=bool(kept) or self.checkpoint.step is not None,
+                plan_split=e.plan.split,
+                world=self.world,
+                wording=self.dataset.model_dump(include={"wording", "instruction"}),
+                after_verb=e.activations.after_verb,
+                embedding=e.probe.embedding,
+                episodes={split: self.episodes[split] for split in SPLITS},
+                train=self.train,
+                runs=[self._run(s, own.model_copy(update=at_step)) for s, own in subjects.items()],
+                sweeps_layers=_count(e.activations.layers) > 1,
+                interventions=self._interventions(),
+            )
+
+    def _judged(self, subject: Subject, split: Split) -> Path:
+        settings, episodes = self.e.plan, self.episodes[split]
+        count = count_episodes(self.dataset, split) // settings.shards
+        plan = self._add(stages.PLAN, size=replace(self.size, episodes=count))
+        kept = without(settings, "shards", "split")
+        answers = [
+            plan(subject=subject, episodes=episodes, settings=kept, shard=shard)
+            for shard in _shards(settings.shards)
+        ]
+        return self._add(stages.JUDGE)(world=self.world, episodes=episodes, answers=answers)
+
+    def _dumps(self, subject: Subject, episodes: list[Path], count: int) -> list[Path]:
+        settings = self.e.activations
+        size = replace(self.size, episodes=count // settings.shards)
+        dump = self._add(stages.DUMP_ACTIVATIONS, size=size)
+        kept = without(settings, "shards", "along")
+        # Only further sites need the world. Other dumps have always been keyed without it.
+        world = {} if settings.sites == ("state",) else {"dataset": wording_of(self.dataset)}
+        return [
+            dump(subject=subject, episodes=episodes, settings=kept, shard=shard, **world)
+            for shard in _shards(settings.shards)
+        ]
+
+    def _trials(self, subject: Subject) -> list[Path]:
+        if not (settings := self._interventions()):
+            return []
+        shards = self.e.interventions.shards
+        tests = len(settings.facts) * len(settings.methods) * len(settings.sites)
+        passes = settings.pairs * tests * _count(settings.layers)
+        intervene = self._add(stages.INTERVENE, size=replace(self.size, episodes=passes // shards))
+        episodes = {split: self.episodes[split] for split in PROBED_SPLITS}
+        dataset = wording_of(self.dataset)
+        return [
+            intervene(
+                subject=subject, dataset=dataset, episodes=episodes, settings=settings, shard=s
+            )
+            for s in _shards(shards)
+        ]
+
+    def _run(self, seed: int | None, subject: Subject) -> Run:
+        e, own = self.e, self.e.activations.along == "own"
+        followed = {s: self._judged(subject, s) if own else self.episodes[s] for s in PROBED_SPLITS}
+        count = sum(count_episodes(self.dataset, split) for split in PROBED_SPLITS)
+        labels = self._add(stages.LABEL, None if own else e.dataset)(
+            world=self.world, episodes=followed, slots=e.probe.slots
+        )
+        dumps = self._dumps(subject, list(followed.values()), count)
+        shapes = len(e.probe.width) * len(e.probe.depth) * (3 if e.probe.network_per_slot else 1)
+        size = replace(
+            self.size,
+            gpus=min(self.size.gpus, 1),
+            episodes=count * e.probe.epochs,
+            width=max(e.probe.width),
+            networks=_count(e.activations.layers) * shapes * len(e.probe.seeds),
+        )
+        probe = without(e.probe, "embedding", "slots")
+        probes = self._add(stages.TRAIN_PROBES, size=size)(
+            labels=labels, activations=dumps, settings=probe, after_verb=e.activations.after_verb
+        )
+        site_probes = None
+        if e.activations.sites != ("state",):
+            site_probes = self._add(stages.PROBE_SITES, size=size)(
+                labels=labels, activations=dumps, settings=probe
+            )
+        return Run(
+            seed=seed,
+            subject=subject,
+            plans=self._judged(subject, e.plan.split),
+            labels=labels,
+            activations=dumps,
+            probes=probes,
+            site_probes=site_probes,
+            trials=self._trials(subject),
+        )
