@@ -1,25 +1,33 @@
 """Labels whose source we know, through the real probing stage and the real evaluation."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from worldprobe.analysis.evaluation import Evaluation, choose_embeddings
+from worldprobe.analysis.evaluation import Evaluation, widest_margins
+from worldprobe.analysis.measures import Measures
+from worldprobe.io import progress
 from worldprobe.config import Probe
 from worldprobe.formats import dumps
 from worldprobe.formats.arms import Arm, Run
 from worldprobe.formats.episodes import EPISODES
 from worldprobe.formats.labels import LABELS, Declaration, column, write_declarations
-from worldprobe.formats.probes import Design
+from worldprobe.formats.probes import Design, read_designs
+from worldprobe.probes.features import Features
+from worldprobe.probes.linear import linear_answers
+from worldprobe.probes.vectors import Sharded, Vectors
 from worldprobe.probes import training
 from worldprobe.probes.stage import train_probes
-from worldprobe.probes.targets import build_targets
+from worldprobe.probes.targets import Targets, build_targets
 from worldprobe.probes.trained import Probe as Trained
 
 KINDS = {
     "planted": "class",
+    "twin": "class",
+    "follows": "class",
     "planted_choice": "choice",
     "planted_set": "set",
     "noise": "class",
@@ -67,6 +75,8 @@ def fabricate(folder):
                 )
                 values = {
                     "planted": [planted, "never varies"],
+                    "twin": ["abc"[planted]],
+                    "follows": [planted > 0],
                     "planted_choice": [NAMES[chosen]],
                     "planted_set": [sorted(NAMES[i] for i in members)],
                     "noise": [int(rng.integers(3))],
@@ -118,7 +128,7 @@ def evaluate(data, out, settings):
     episodes = {split: data / split for split in SIZES}
     runs = [Run.model_construct(probes=out)]
     return Evaluation(
-        Arm.model_construct(dataset="d", embedding="select", episodes=episodes, runs=runs), 200
+        Arm.model_construct(adaptation="none", episodes=episodes, runs=runs), 200
     )
 
 
@@ -129,7 +139,7 @@ def evaluation(data, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def rows(evaluation):
-    return {design.predicate: evaluation.row(design) for design in evaluation.select({})}
+    return {row["predicate"]: row for row in Measures(evaluation, {}).recovery()}
 
 
 @pytest.mark.parametrize("name", ["planted", "planted_choice", "planted_set"])
@@ -139,6 +149,8 @@ def test_a_planted_signal_recovers_near_100_and_survives_the_controls(rows, name
     assert row["recovery_high"] >= row["recovery"] >= row["recovery_low"] > 93
     assert row["net_recovery"] > 93
     assert row["bits"] > 1.3
+    assert row["linear"] > 90
+    assert row["verdict"] == "held"
 
 
 @pytest.mark.parametrize("name", ["noise", "noise_choice"])
@@ -146,6 +158,18 @@ def test_noise_recovers_near_0(rows, name):
     assert rows[name]["recovery"] < 6
     assert rows[name]["net_recovery_low"] == 0
     assert abs(rows[name]["bits"]) < 0.05
+    assert rows[name]["linear"] < 8
+    assert rows[name]["implied"] < 8
+    assert rows[name]["verdict"] in ("not found", "undecided")
+
+
+def test_a_fact_that_another_gives_away_is_marked_and_its_source_is_not(rows):
+    marked = {name: row["implied_by"] for name, row in rows.items() if row["verdict"] == "implied"}
+    assert marked.keys() == {"twin", "follows"}
+    assert marked["twin"] == "planted"  # these imply each other, and one of them stays held
+    assert marked["follows"] in ("planted", "twin")
+    assert rows["follows"]["implied"] == rows["twin"]["implied"] == 100
+    assert rows["planted_choice"]["implied"] < 8
 
 
 @pytest.mark.parametrize(
@@ -172,8 +196,8 @@ def test_a_control_task_that_lacks_the_rare_classes_earns_nothing_by_that(evalua
 
 
 def test_slots_and_predicates_that_never_vary_are_dropped(evaluation, rows):
-    assert "fixed" in evaluation.predicates
-    assert "fixed" not in rows
+    assert rows["fixed"]["verdict"] == "not probed"
+    assert "recovery" not in rows["fixed"]
     table = pd.read_parquet(
         Design("planted", "constant").predictions(evaluation.arm.runs[0].probes)
     )
@@ -181,7 +205,7 @@ def test_slots_and_predicates_that_never_vary_are_dropped(evaluation, rows):
 
 
 def test_the_margin_rule_takes_the_embedding_that_h_adds_most_to(evaluation):
-    chosen = choose_embeddings(evaluation, [evaluation])
+    chosen = widest_margins([evaluation])
     assert (chosen["planted_choice"], chosen["planted_set"]) == ("word", "word")
 
 
@@ -217,3 +241,45 @@ def test_a_limit_on_candidates_keeps_the_true_ones(data):
     limited, whole = (build_targets(labels, declare("planted_set"), limit) for limit in (2, None))
     assert np.array_equal(limited.truth, whole.truth)
     assert np.array_equal(limited.mask.sum(-1), np.maximum(whole.truth.sum(-1), 2))
+
+
+def test_a_linear_probe_cannot_read_an_exclusive_or():
+    rng = np.random.default_rng(0)
+    h = rng.choice(np.float32([-1, 1]), (900, 2))
+    truth = np.eye(2, dtype=bool)[(np.column_stack([h[:, 0], h.prod(1)]) > 0).astype(int)]
+    states = pd.DataFrame({"split": np.repeat(list(SIZES), 300)})
+    targets = Targets("class", states, [0, 1], [["0", "1"]] * 900, truth, np.ones_like(truth))
+    answers = linear_answers(targets, Features(Vectors(h, np.arange(900)), None))
+    plain, exclusive = (answers == truth[300:]).all(-1).mean(0)
+    assert plain == 1
+    assert exclusive < 0.8
+
+
+def test_probing_pauses_at_a_deadline_and_ends_with_the_same_predictions(
+    data, evaluation, tmp_path, monkeypatch
+):
+    settings = SETTINGS.model_copy(update={"predicates": ("planted",), "control_task": False})
+    monkeypatch.setattr(progress, "deadline", 0)
+    for done in range(1, 6):
+        with pytest.raises(progress.Paused):
+            train_probes(tmp_path, data, [data], settings)
+        assert len(list(tmp_path.glob("predictions/*"))) == done
+    train_probes(tmp_path, data, [data], settings)
+    assert len(read_designs(tmp_path)) == 4
+    for file in tmp_path.glob("predictions/*"):
+        unbroken = evaluation.arm.runs[0].probes / "predictions" / file.name
+        pd.testing.assert_frame_equal(pd.read_parquet(file), pd.read_parquet(unbroken))
+
+
+def test_shards_are_read_as_one_table_without_being_copied(tmp_path):
+    whole = np.random.default_rng(0).random((4000, 500), np.float32)
+    files = [tmp_path / f"{i}.npy" for i in range(4)]
+    for file, part in zip(files, np.split(whole, [10, 10, 2500]), strict=True):
+        np.save(file, part)
+    rows = np.array([[0, 3999], [10, 9], [2500, 2499]])
+    tracemalloc.start()
+    found = Sharded(files)[rows]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert np.array_equal(found, whole[rows])
+    assert peak < whole.nbytes / 20

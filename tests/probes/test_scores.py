@@ -3,12 +3,13 @@ import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
-from worldprobe.analysis.measures import abstraction_means
-from worldprobe.analysis.scores import Resamples, interval, recovery_rate, score
+from worldprobe.analysis.abstractions import abstraction_means
+from worldprobe.analysis.intervals import Resamples, interval
+from worldprobe.analysis.scores import recovery_rate, score
 from worldprobe.formats.tables import read_csv
 from worldprobe.probes.predictions import chance
 from worldprobe.probes.targets import Targets
-from worldprobe.report.layouts import PUBLISHED
+from worldprobe.analysis.layouts import PUBLISHED
 from worldprobe.worlds.catalogue import BUILT_IN
 
 
@@ -21,19 +22,29 @@ def scored(kind, episodes, truth, predicted, count=0, **columns):
     return score(kind, table, resamples), resamples
 
 
-def test_scores_equal_scikit_learns_in_the_estimate_and_in_every_resample():
+def test_scores_equal_scikit_learns_in_the_estimate_and_in_every_resample(monkeypatch):
     rng = np.random.default_rng(0)
     episodes = np.repeat(np.arange(20), 3)
     truth = rng.choice(4, 60, p=[0.6, 0.3, 0.07, 0.03])
     predicted = np.where(rng.random(60) < 0.6, truth, rng.choice(5, 60))
+    # Without the prior's imagined episodes, a resample is a weighting of the real ones.
+    monkeypatch.setattr(Resamples, "imagined", lambda _, name, *shape: np.zeros((*shape, 31)))
     classes, resamples = scored("class", episodes, truth, predicted, 30)
     choices, _ = scored("choice", episodes, truth, predicted, 30)
-    for draw, weights in enumerate(resamples.weights.astype(int)):
-        t, p = (np.repeat(x, weights[episodes]) for x in (truth, predicted))
-        assert classes.score[draw] == pytest.approx(
-            f1_score(t, p, labels=np.unique(t), average="macro")
+    for draw, weights in enumerate(resamples.weights[:, episodes]):
+        f1 = f1_score(
+            truth, predicted, labels=np.unique(truth), average="macro", sample_weight=weights
         )
-        assert choices.score[draw] == pytest.approx(accuracy_score(t, p))
+        assert classes.score[draw] == pytest.approx(f1)
+        assert choices.score[draw] == pytest.approx(
+            accuracy_score(truth, predicted, sample_weight=weights)
+        )
+
+
+def test_a_perfect_sample_leaves_room_for_errors_and_the_prior_never_moves_the_estimate():
+    found, _ = scored("choice", np.arange(30), np.ones(30), np.ones(30), 4000)
+    assert found.score[0] == 1
+    assert interval(found.score)[0] == pytest.approx(0.025 ** (1 / 31), abs=0.01)  # Beta(31, 1)
 
 
 def test_slots_and_seeds_are_averaged_and_not_pooled():
@@ -84,6 +95,7 @@ def test_recovery_is_clipped_and_undefined_at_the_ceiling():
     )
 
 
+@pytest.mark.slow
 def test_intervals_cover_95_percent_when_steps_are_correlated_and_row_intervals_do_not():
     rng, covered = np.random.default_rng(0), {"episode": 0, "row": 0}
     for _ in range(300):

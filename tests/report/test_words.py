@@ -1,18 +1,22 @@
+from html import escape
+
 import numpy as np
 import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
 
-from tests.conftest import ROOT
-from worldprobe.report import formats, verdicts
+from worldprobe.analysis import verdicts
+from worldprobe.formats.tables import read_csv, write_csv
+from worldprobe.report import formats, sentences
 
 
 def test_names_stay_text_in_a_spreadsheet_and_come_back_whole(tmp_path):
     names = ["=1+1", "+x", "-x", "@x", "'=x", "'plain", "NA", "007", 'a "b", c']
-    formats.write_csv(pd.DataFrame({"experiment": names, "difference": -1.5}), tmp_path / "t.csv")
+    write_csv(pd.DataFrame({"experiment": names, "difference": -1.5}), tmp_path / "t.csv")
     lines = (tmp_path / "t.csv").read_text().splitlines()
     assert lines[1] == "'=1+1,-1.5"
     assert not any(line.startswith(("=", "+", "-", "@")) for line in lines)
-    assert list(formats.read_csv(tmp_path / "t.csv")["experiment"]) == names
+    assert list(read_csv(tmp_path / "t.csv")["experiment"]) == names
 
 
 def test_names_stay_text_in_markdown_and_latex():
@@ -20,6 +24,17 @@ def test_names_stay_text_in_markdown_and_latex():
     assert r"\[a\] \| \<b\> \\input{x}" in formats.markdown(cells)
     assert r"store\_u \\" in formats.latex(cells)
     assert r"\textbackslash{}input\{x\} 5\% $\pm$ 1" in formats.latex(cells)
+
+
+@pytest.mark.parametrize("caption", ["# x", "- x", "+ x", "1. x", "2) x", "> x", "* x", "```", "a\n# x"])
+def test_a_caption_stays_a_paragraph(caption):
+    text = formats.markdown(pd.DataFrame({"model": ["m"]}), caption).partition("\n\n")[0]
+    assert MarkdownIt().render(text) == f"<p>{escape(' '.join(caption.split()))}</p>\n"
+
+
+def test_a_name_is_never_read_as_an_argument_of_latexs_line_break():
+    text = formats.latex(pd.DataFrame({"model": ["a", "*b", "[c]"]}))
+    assert "a \\\\\n{*}b \\\\\n{[}c{]} \\\\" in text
 
 
 def test_a_difference_that_rounds_to_zero_has_no_sign():
@@ -41,8 +56,8 @@ def estimate(name, low, high):
         (np.nan, np.nan, "no room to measure"),
     ],
 )
-def test_a_levels_verdict_follows_its_interval(low, high, verdict):
-    assert verdicts.level_verdict(estimate("net_recovery", low, high)) == verdict
+def test_a_predicates_verdict_follows_its_interval(low, high, verdict):
+    assert verdicts.strength(estimate("net_recovery", low, high)) == verdict
 
 
 @pytest.mark.parametrize(
@@ -50,7 +65,7 @@ def test_a_levels_verdict_follows_its_interval(low, high, verdict):
     [(80, 90, "can do"), (0, 9, "fails the task"), (45, 60, "do not decide")],
 )
 def test_the_tasks_verdict_follows_its_interval(low, high, words):
-    assert words in verdicts.task_verdict(
+    assert words in sentences.task(
         estimate("success", low, high) | {"episodes": 200, "split": "test"}
     )
 
@@ -60,13 +75,8 @@ def test_the_tasks_verdict_follows_its_interval(low, high, words):
     [(1, 9, "is higher than"), (-9, -1, "is lower than"), (-1, 9, "do not decide")],
 )
 def test_a_comparison_follows_its_interval(low, high, words):
-    assert words in verdicts.comparison(
+    assert words in sentences.comparison(
         estimate("net_difference", low, high) | {"quantity": "q", "versus": "icl"}
     )
 
 
-def test_the_summary_says_where_a_model_has_no_predicate_of_an_abstraction():
-    tables = {f.stem: formats.read_csv(f) for f in ROOT.glob("docs/results/color-small/*.csv")}
-    tables["overlap"] = pd.DataFrame({"shared": []})
-    _, _, without_paint, _, with_paint, *_ = verdicts.headline(tables).splitlines()
-    assert (without_paint.count("n/a"), with_paint.count("n/a")) == (3, 0)

@@ -43,18 +43,17 @@ class Measures:
             return rate_columns(name, UNKNOWN)
         return rate_columns(name, self.evaluation.scores(predictor, "test").recovery)
 
-    def implied_by(self, name: str) -> list[str]:
-        """Predicates that are held at least as firmly, and whose true values explain this probe.
+    def _explanation(self, name: str, usable: Sequence[str]) -> list[str]:
+        """Those of `usable` that are held at least as firmly, and whose true values explain `name`.
 
-        They explain it unless the probe does better than they do, by the paired interval. Each is
-        tried alone, best first on validation, and then all the others together.
+        They explain it unless its probe does better than they do, by the paired interval. Each is
+        tried alone, best first on validation, and then all the other predicates together.
         """
         rank = _RANK.get(self.verdicts[name])
-        others = [other for other in self.findings if other != name]
-        firm = [o for o in others if rank and _RANK.get(self.verdicts[o], 0) >= rank]
+        firm = [other for other in usable if rank and _RANK.get(self.verdicts[other], 0) >= rank]
         sources = {Implication(name, other): [other] for other in firm}
-        if firm and firm == others:
-            sources[Implication(name)] = others
+        if firm and len(firm) == len(self.findings) - 1:
+            sources[Implication(name)] = firm
         known = filter(self.evaluation.has, sources)
         for source in sorted(
             known, key=lambda s: (not s.source, -self.evaluation.on_validation(s))
@@ -64,13 +63,34 @@ class Measures:
                 return sources[source]
         return []
 
+    def implications(self) -> dict[str, list[str]]:
+        """Each predicate that others imply, with those others.
+
+        The weakest on validation go first, and one that is marked explains no further one. So of
+        two predicates that imply each other, the stronger, or else the one that
+        is declared first, keeps its verdict.
+        """
+
+        def merit(name: str) -> float:
+            return float(
+                self.evaluation.scores(self.findings[name].design, "validation").recovery[0]
+            )
+
+        found: dict[str, list[str]] = {}
+        for name in sorted(self.findings, key=merit, reverse=True)[::-1]:
+            usable = [other for other in self.findings if other != name and other not in found]
+            if sources := self._explanation(name, usable):
+                found[name] = sources
+        return found
+
     def recovery(self) -> Iterator[Row]:
+        implications = self.implications()
         for name, predicate in self.evaluation.predicates.items():
             if name not in self.findings:
                 about = {"kind": predicate.kind, "levels": " ".join(predicate.levels)}
                 yield {"predicate": name, **about, "verdict": verdicts.NOT_PROBED}
                 continue
-            finding, sources = self.findings[name], self.implied_by(name)
+            finding, sources = self.findings[name], implications.get(name, [])
             yield {
                 **self.evaluation.row(finding.design),
                 **self._recovery_of("linear", finding.design.linear()),

@@ -31,7 +31,15 @@ _FIRST_COLUMNS = {
 }
 _LAST_COLUMNS = {
     "probes": ["levels", "near_ceiling", "embedding_recovery"],
-    "recovery": ["levels", "near_ceiling", "linear", "implied", "implied_by", "verdict"],
+    "recovery": [
+        "levels",
+        "near_ceiling",
+        "baseline_name",
+        "linear",
+        "implied",
+        "implied_by",
+        "verdict",
+    ],
     "abstractions": ["predicates", "net_predicates"],
     "differences": ["net_difference"],
 }

@@ -42,3 +42,17 @@ def latest(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows that are in no series of checkpoints, or at the last step of theirs."""
     steps = rows["step"].fillna(-1)
     return rows[steps == steps.groupby([rows["experiment"], rows["adaptation"]]).transform("max")]
+
+
+def of_arm(tables: Tables, arm: Mapping[Any, Any]) -> dict[str, pd.DataFrame]:
+    """Each table's rows for the arm that a row names. Of a series, they are the last step's."""
+    found = {name: rows for name, rows in tables.items() if "adaptation" in rows}
+    return {
+        name: latest(
+            rows[
+                (rows["experiment"] == arm["experiment"])
+                & (rows["adaptation"] == arm["adaptation"])
+            ]
+        )
+        for name, rows in found.items()
+    }

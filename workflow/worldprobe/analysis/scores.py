@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,16 @@ class Scores:
         return recovery_draws(self.score, self.random)
 
 
+def _lacking(rates: Any, places: Places) -> int:
+    """About how many of training's classes a sample lacks by chance, given the rates of the others.
+
+    This is the number of episodes that should have had them. If that is large, chance is not the
+    cause: they cannot occur here, as in one group of a breakdown.
+    """
+    expected = ceil(round(1 - rates.sum(), 6) * len(np.unique(places)))
+    return expected if 0 < expected <= max(len(rates), 5) else 0
+
+
 def _macro_f1(
     resamples: Resamples, name: str, places: Places, truth: Any, predicted: Any, chance: Any
 ) -> tuple[Draws, Draws]:
@@ -82,10 +93,11 @@ def _macro_f1(
     imagined = resamples.imagined(name, 2, len(classes) + 1).transpose(0, 2, 1)
     success, failure = imagined[..., 1:] * [rows_per_episode(places[own]) for own in true.T]
     f1 = ratio(2 * (hits + success), present + claimed + 2 * (success + failure))
-    if rate.sum() < 1 - 1e-6:
-        # Training had a class that this sample lacks, so only the prior speaks of its F1.
-        unseen = ratio(imagined[0, :, 0], imagined[:, :, 0].sum(0))
-        f1, expected = np.column_stack([f1, unseen]), np.column_stack([expected, 0 * unseen])
+    # Of a class that the sample lacks, nothing is known: the probe may get it right or wrong.
+    unseen = np.tile(
+        ratio(imagined[0, :, :1], imagined[..., :1].sum(0)).round(), _lacking(rate, places)
+    )
+    f1, expected = np.hstack([f1, unseen]), np.hstack([expected, 0 * unseen])
     return mean(f1, 1), mean(expected, 1)
 
 

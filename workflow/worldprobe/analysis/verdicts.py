@@ -12,9 +12,11 @@ FEW = 10
 HELD, PARTLY, IMPLIED = "held", "partly held", "implied"
 NOT_FOUND, UNDECIDED = "not found", "undecided"
 NO_ROOM, TOO_FEW, NOT_PROBED = "no room to measure", "too few cases", "not probed"
+AHEAD, BEHIND, MIXED = "ahead", "behind", "mixed"
+LEADS = ("lead", "net_lead")
 
 
-def strength(row: Mapping[str, Any]) -> str:
+def strength(row: Mapping[Any, Any]) -> str:
     """The verdict on a net recovery, from its interval alone."""
     if pd.isna(row["net_recovery"]):
         return NO_ROOM
@@ -25,7 +27,7 @@ def strength(row: Mapping[str, Any]) -> str:
     return NOT_FOUND if row["net_recovery_high"] < SOME else UNDECIDED
 
 
-def predicate_verdict(row: Mapping[str, Any], episodes: int, cases: int) -> str:
+def predicate_verdict(row: Mapping[Any, Any], episodes: int, cases: int) -> str:
     """The verdict on a probe against its strongest control.
 
     `episodes` are those in which the predicate applies, and `cases` those of its rarest class.
@@ -38,13 +40,26 @@ def predicate_verdict(row: Mapping[str, Any], episodes: int, cases: int) -> str:
     return TOO_FEW if verdict == UNDECIDED and cases < FEW else verdict
 
 
-def solves(row: Mapping[str, Any]) -> bool | None:
+def solves(row: Mapping[Any, Any]) -> bool | None:
     """Whether a model solves most problems, or None if the interval does not decide."""
     if row["success_low"] >= MOST:
         return True
     return False if row["success_high"] < MOST else None
 
 
-def direction(row: Mapping[str, Any], name: str) -> int:
+def direction(row: Mapping[Any, Any], name: str) -> int:
     """1 or -1 if the interval of a difference lies above or below 0, and else 0."""
     return int(row[f"{name}_low"] > 0) - int(row[f"{name}_high"] < 0)
+
+
+def lead_verdict(leads: pd.DataFrame) -> str:
+    """What one arm's rows of leads.csv agree on, raw and net. Empty cells have no say."""
+    directions = {
+        direction(row, name)
+        for row in leads.to_dict("records")
+        for name in LEADS
+        if pd.notna(row[name])
+    }
+    if not directions:
+        return NO_ROOM
+    return {1: AHEAD, -1: BEHIND, 0: UNDECIDED}[directions.pop()] if len(directions) == 1 else MIXED

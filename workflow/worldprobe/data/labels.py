@@ -51,6 +51,7 @@ def label_episode(
             "step": step,
             "action": action,
             "history": json.dumps([in_names(past) for past in history]),
+            "taken": json.dumps(history),
             "entities": entities,
             "changed": json.dumps(changed),
             **{column(name): json.dumps(slots) for name, slots in values.items()},
@@ -66,7 +67,7 @@ def label(out: Path, world: WorldRef, episodes: dict[Split, Path], slots: dict[s
         for episode in read_episodes(folder)
         for row in label_episode(rules, predicates, episode)
     ]
-    columns = ["split", "episode", "step", "action", "history", "entities", "changed"]
+    columns = ["split", "episode", "step", "action", "history", "taken", "entities", "changed"]
     table = pd.DataFrame(rows, columns=[*columns, *(column(p.name) for p in predicates)])
     table.to_parquet(out / LABELS)
     write_declarations(out, [Declaration.model_validate(predicate) for predicate in predicates])

@@ -36,7 +36,18 @@ def read_study(output: Path) -> dict[str, Any]:
     return dict(study)
 
 
+def _table_files(output: Path) -> tuple[list[Path], list[Path]]:
+    """The tool's own tables, and those of `report.tables`, which alone come with LaTeX."""
+    files = [output / name for name in read_study(output)["files"]]
+    asked = [file.with_suffix(".csv") for file in files if file.suffix == ".tex"]
+    return [file for file in files if file.suffix == ".csv" and file not in asked], asked
+
+
+def read_own_tables(output: Path) -> dict[str, pd.DataFrame]:
+    """The tables that every study has, by name, whatever names `report.tables` has taken."""
+    return {file.stem: read_csv(file) for file in _table_files(output)[0]}
+
+
 def read_tables(output: Path) -> dict[str, pd.DataFrame]:
     """The tables of the last run, and not other files that someone keeps beside them."""
-    files = (output / name for name in read_study(output)["files"])
-    return {file.stem: read_csv(file) for file in files if file.suffix == ".csv"}
+    return {file.stem: read_csv(file) for files in _table_files(output) for file in files}

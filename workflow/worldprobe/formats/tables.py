@@ -9,7 +9,10 @@ import pandas as pd
 from worldprobe.io.files import atomically
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_TEXT = ["experiment", "dataset", "train_on", "model", "predicate", "fact", "group", "versus"]
+_TEXT = [
+    *("experiment", "dataset", "train_on", "model"),
+    *("predicate", "implied_by", "fact", "group", "versus"),
+]
 
 
 def _each_text(table: pd.DataFrame, change: Any) -> pd.DataFrame:
@@ -28,7 +31,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def read_csv(path: Path) -> pd.DataFrame:
     types: dict[Any, Any] = dict.fromkeys(_TEXT, str) | dict.fromkeys(
-        ["step", "layer", "width", "depth"], "Int64"
+        ["step", "layer", "width", "depth", "cases", "train_episodes"], "Int64"
     )
     table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
     return _each_text(

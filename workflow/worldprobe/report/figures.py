@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from worldprobe.analysis.rows import Tables, latest
 from worldprobe.formats.arms import ARMS, IDENTITY
-from worldprobe.formats.study import read_study, read_tables
+from worldprobe.formats.study import read_own_tables, read_study
 from worldprobe.formats.tables import write_csv
 from worldprobe.io.files import atomically
 from worldprobe.report import interventions, plots
@@ -176,7 +176,7 @@ def _blank() -> Figure:
 
 
 def figures(out: Path, output: Path, after: Path) -> None:
-    available = dict(_every_sheet(read_tables(output)))
+    available = dict(_every_sheet(read_own_tables(output)))
     for name in figure_names(ARMS.validate_python(read_study(output)["arms"])):
         sheet = available[name]
         rows, figure = sheet.drawn() if len(sheet.rows) else (sheet.rows, _blank())

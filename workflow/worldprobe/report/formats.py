@@ -47,8 +47,12 @@ def latex(cells: pd.DataFrame, caption: str = "") -> str:
     return "\n".join(lines) + "\n"
 
 
+def number(value: Any) -> str:
+    return "n/a" if pd.isna(value) else f"{value:z.0f}"
+
+
 def with_interval(row: Any, name: str) -> str:
-    if pd.isna(row[name]):
+    if pd.isna(row.get(name)):
         return "n/a"
     return f"{row[name]:z.0f} [{row[f'{name}_low']:z.0f}, {row[f'{name}_high']:z.0f}]"
 

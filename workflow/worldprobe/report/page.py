@@ -8,33 +8,32 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from worldprobe.analysis import verdicts
 from worldprobe.analysis.rows import latest
 from worldprobe.formats.arms import Arm
 from worldprobe.formats.audit import AUDIT
-from worldprobe.formats.study import read_tables
+from worldprobe.formats.study import read_own_tables
 from worldprobe.io.files import atomically
-from worldprobe.report import provenance, verdicts
+from worldprobe.report import interventions, provenance, sentences
+from worldprobe.report.answers import answers
 from worldprobe.report.figures import CAPTIONS, sheets
-from worldprobe.report.formats import arm_titles, with_interval
+from worldprobe.report.formats import arm_titles, number, with_interval
+from worldprobe.report.outputs import figure_file
 from worldprobe.report.plots import COLORS, NAMES
 from worldprobe.report.viewer import episodes_of
 
-_HIDDEN = (
-    "dataset",
-    "train_on",
-    "model",
-    "kind",
-    "levels",
-    "inputs",
-    "baseline_recovery",
-    "predicates",
+_SHOWN = (
+    *("planning", "lengths", "failures", "recovery", "abstractions", "leads", "differences"),
+    *("breakdowns", "sites", "probes"),
 )
-_SHOWN = ("planning", "abstractions", "recovery", "differences", "breakdowns", "probes")
+_ALWAYS_HIDDEN = ("dataset", "train_on", "model", "kind", "levels", "baseline_recovery")
+_HIDDEN = {"recovery": ("inputs",), "abstractions": ("predicates",)}
 
 
-def _cells(table: pd.DataFrame, hidden: tuple[str, ...]) -> dict[str, Any]:
+def _cells(table: pd.DataFrame, hidden: tuple[str, ...] = ()) -> dict[str, Any]:
     """A table for reading: intervals are folded into their estimates."""
     table = table.dropna(axis=1, how="all")
+    hidden += _ALWAYS_HIDDEN
     names = [c for c in table.columns if c not in hidden and not c.endswith(("_low", "_high"))]
 
     def cell(row: Any, name: str) -> str:
@@ -66,6 +65,17 @@ def _viewer(arms: list[Arm], recovery: pd.DataFrame, count: int) -> list[dict[st
     ]
 
 
+def _templates() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+    )
+    templates.filters |= {"interval": with_interval, "number": number}
+    templates.globals |= {"colors": COLORS, "names": NAMES, "thresholds": verdicts}
+    return templates
+
+
 def report(
     out: Path,
     output: Path,
@@ -76,41 +86,40 @@ def report(
     settings: dict[str, Any],
     rehearsals: list[Path],
 ) -> None:
-    tables = read_tables(output)
+    tables = read_own_tables(output)
+    audited = {world: json.loads((folder / AUDIT).read_bytes()) for world, folder in audits.items()}
     figures = [
         {
             "name": name,
             "caption": CAPTIONS[name.partition("-")[0]],
-            "png": b64encode((output / "figures" / f"{name}.png").read_bytes()).decode(),
+            "png": b64encode((output / figure_file(name, "png")).read_bytes()).decode(),
         }
         for name in sheets(tables)
     ]
-    templates = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-    )
-    page = templates.get_template("report.html").render(
-        answers=list(verdicts.answers(tables)),
-        warnings=verdicts.warnings(tables),
-        colors=COLORS,
-        names=NAMES,
-        figures=figures,
-        tables={
-            name: _cells(
-                tables[name], tuple(h for h in _HIDDEN if (name, h) != ("probes", "inputs"))
-            )
-            for name in _SHOWN
-            if name in tables
-        },
-        audits={
-            world: json.loads((folder / AUDIT).read_text())["text"]
-            for world, folder in audits.items()
-        },
-        viewer=_viewer(arms, latest(tables["recovery"]), episodes),
-        settings=json.dumps(settings, indent=2, ensure_ascii=False),
-        provenance=_cells(provenance.stored_work(arms), ()),
-        rehearsals=_cells(provenance.rehearsed(rehearsals), ()),
+    coinciding = [
+        sentences.coincide(world, pair)
+        for world, found in audited.items()
+        for pair in found.get("coincide", ())
+    ]
+    page = (
+        _templates()
+        .get_template("report.html")
+        .render(
+            answers=answers(tables),
+            warnings=[*sentences.overlaps(tables["overlap"]), *coinciding],
+            interventions=interventions.section(tables),
+            figures=figures,
+            tables={
+                name: _cells(tables[name], _HIDDEN.get(name, ()))
+                for name in _SHOWN
+                if name in tables
+            },
+            audits={world: found["text"] for world, found in audited.items()},
+            viewer=_viewer(arms, latest(tables["recovery"]), episodes),
+            settings=json.dumps(settings, indent=2, ensure_ascii=False),
+            provenance=_cells(provenance.stored_work(arms)),
+            rehearsals=_cells(provenance.rehearsed(rehearsals)),
+        )
     )
     with atomically(output / "report.html") as partial:
-        partial.write_text(page)
+        partial.write_text(page, encoding="utf-8")

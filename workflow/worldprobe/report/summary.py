@@ -2,13 +2,26 @@
 
 from pathlib import Path
 
-from worldprobe.analysis.rows import Tables, latest
-from worldprobe.report.formats import arm_titles
-from worldprobe.report.verdicts import headline, task_verdict
+from worldprobe.analysis.rows import Tables
+from worldprobe.report.answers import answers
+from worldprobe.report.sentences import counted, overlaps
+
+SUMMARY = "summary.txt"
+LINES = 12
+"""The models share these. One more line may count the models left out, and one may warn."""
+
+
+def headline(tables: Tables) -> str:
+    found, lines = answers(tables), []
+    for answer in found[:LINES]:
+        own = [f"{answer.title}: {answer.task}", *(f"  {text}" for text in answer.findings)]
+        lines += own[: max(LINES // len(found), 1)]
+    if len(found) > LINES:
+        lines.append(f"The tables have {counted(len(found) - LINES, 'more model')}.")
+    if warnings := overlaps(tables["overlap"]):
+        lines.append(f"warning: {warnings[0]} See overlap.csv.")
+    return "".join(f"{' '.join(line.splitlines())}\n" for line in lines)
 
 
 def write_summary(out: Path, tables: Tables) -> None:
-    planning = latest(tables["planning"])
-    rows = zip(arm_titles(planning), planning.to_dict("records"), strict=True)
-    plans = "".join(f"{title}: {task_verdict(row)}\n" for title, row in rows)
-    (out / "summary.txt").write_text(headline(tables) if "abstractions" in tables else plans)
+    (out / SUMMARY).write_text(headline(tables))

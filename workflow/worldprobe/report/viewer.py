@@ -43,7 +43,7 @@ def episodes_of(arm: Arm, recovery: pd.DataFrame, count: int) -> list[dict[str, 
     world, run = load_world(arm.world), arm.runs[0]
     episodes = read_episodes(arm.episodes["test"])[:count]
     predictions = _predictions(arm, recovery, [episode.episode for episode in episodes])
-    labels = pd.read_parquet(run.labels / LABELS, columns=["episode", "step", "action", "history"])
+    labels = pd.read_parquet(run.labels / LABELS, columns=["episode", "step", "action", "taken"])
     plans = pd.read_parquet(run.plans / EPISODES).set_index("episode")
     shown = []
     for episode in episodes:
@@ -51,7 +51,7 @@ def episodes_of(arm: Arm, recovery: pd.DataFrame, count: int) -> list[dict[str, 
         steps = [
             {
                 "action": state["action"],
-                "drawing": world.draw(walk(world, start, json.loads(state["history"]))[-1]),
+                "drawing": world.draw(walk(world, start, json.loads(state["taken"]))[-1]),
                 "probes": predictions.get((name, state["step"]), []),
             }
             for state in labels[labels["episode"] == name].to_dict("records")
@@ -59,9 +59,8 @@ def episodes_of(arm: Arm, recovery: pd.DataFrame, count: int) -> list[dict[str, 
         answer, verdict = "", "not decoded"
         if name in plans.index:
             answer = plans.at[name, "answer"]
-            verdict = next(
-                (v for v in ("optimal", "success", "legal") if plans.at[name, v]), "illegal"
-            )
+            solved = "optimal" if plans.at[name, "optimal"] else "success"
+            verdict = plans.at[name, "failure"] or solved
         prompt = f"{episode.instruction}\n\n{episode.prompt}".strip()
         shown.append(
             {

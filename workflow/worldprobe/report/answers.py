@@ -1,0 +1,86 @@
+"""The answer for each model: a few sentences, and the rows behind them."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from worldprobe.analysis.differences import CONTRAST
+from worldprobe.analysis.interventions import causal_verdicts
+from worldprobe.analysis.rows import Row, Tables, latest, of_arm
+from worldprobe.report import sentences
+from worldprobe.report.formats import arm_titles
+
+
+@dataclass(frozen=True)
+class Answer:
+    title: str
+    tables: Tables
+    """The arm's own rows. Before probing, there are only the tables on planning."""
+
+    def rows(self, table: str) -> list[Row]:
+        return [
+            {str(k): v for k, v in row.items()} for row in self.tables[table].to_dict("records")
+        ]
+
+    @property
+    def _planning(self) -> Row:
+        return self.rows("planning")[0]
+
+    @property
+    def _causal(self) -> pd.DataFrame:
+        return causal_verdicts(dict(self.tables))
+
+    @property
+    def task(self) -> str:
+        exceptions = sentences.exceptions(self._planning, self.tables["lengths"])
+        return f"{sentences.task(self._planning)} {exceptions}".strip()
+
+    @property
+    def failures(self) -> str:
+        return sentences.failures(self.tables["failures"])
+
+    @property
+    def findings(self) -> list[str]:
+        """What follows the verdict on the task, a topic at a time, the most telling first."""
+        training = sentences.training(self.tables["lengths"])
+        if "recovery" not in self.tables:
+            return list(filter(None, [training, self.failures]))
+        recovery, causal = self.tables["recovery"], self._causal
+        held = (say(recovery) for say in (sentences.holds, sentences.implied, sentences.lacks))
+        topics = [
+            " ".join(filter(None, held)),
+            sentences.uses(causal),
+            sentences.lead(self.tables["leads"]),
+            sentences.open_questions(self._planning, recovery, causal),
+            training,
+        ]
+        return list(filter(None, topics))
+
+    @property
+    def predicates(self) -> list[Row]:
+        """The rows of recovery.csv, with `causal` where the predicate was intervened on."""
+        causal = dict(zip(self._causal["predicate"], self._causal["causal"], strict=True))
+        return [row | {"causal": causal.get(row["predicate"], "")} for row in self.rows("recovery")]
+
+    @property
+    def means(self) -> list[Row]:
+        """The rows of abstractions.csv, with `parts`: each predicate and its recovery."""
+        recovery = {row["predicate"]: row["recovery"] for row in self.rows("recovery")}
+        return [
+            row | {"parts": [(name, recovery[name]) for name in row["predicates"].split()]}
+            for row in self.rows("abstractions")
+        ]
+
+    @property
+    def comparisons(self) -> list[str]:
+        rows = self.rows("differences")
+        return [sentences.comparison(row) for row in rows if row["quantity"] != CONTRAST]
+
+
+def answers(tables: Tables) -> list[Answer]:
+    """The best planner comes first, since its probes say most about how the task is solved."""
+    planning = latest(tables["planning"]).sort_values("success", ascending=False, kind="stable")
+    return [
+        Answer(f"{title} on {row['dataset']}", of_arm(tables, row))
+        for title, row in zip(arm_titles(planning), planning.to_dict("records"), strict=True)
+    ]

@@ -1,0 +1,194 @@
+"""What one arm's tables say, in words. A function gives "" where it has nothing to say."""
+
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import Any
+
+import pandas as pd
+
+from worldprobe.analysis import effects, verdicts
+from worldprobe.report.formats import with_interval
+
+Record = Mapping[Any, Any]
+MAX_NAMES = 8
+_GOAL, _GENERAL = "goal-oriented predicates (q, pi)", "general ones (raw, world)"
+_OPEN = {
+    verdicts.UNDECIDED: "the interval is too wide",
+    verdicts.TOO_FEW: "too few cases",
+    verdicts.NO_ROOM: "a control leaves no room to measure",
+    verdicts.NOT_PROBED: "no variation to probe",
+}
+
+
+def listed(names: Iterable[object], last: str = "and") -> str:
+    words = list(map(str, names))
+    if len(words) > MAX_NAMES:
+        words[MAX_NAMES - 1 :] = [f"{len(words) - MAX_NAMES + 1} more"]
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def _plans_of(lengths: Iterable[int]) -> str:
+    """For instance "plans of 1 and 3 to 5 actions"."""
+    ordered, spans = sorted(lengths), []
+    for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
+        own = [str(length) for _, length in run]
+        spans += own if len(own) < 3 else [f"{own[0]} to {own[-1]}"]
+    return f"plans of {listed(spans)} {'action' if ordered == [1] else 'actions'}"
+
+
+def _solved(lengths: pd.DataFrame) -> str:
+    episodes = lengths["episodes"].sum()
+    share = (lengths["success"] * lengths["episodes"]).sum() / episodes
+    return f"{share:.0f}% of {counted(episodes, 'problem')}"
+
+
+def task(row: Record) -> str:
+    rate = (
+        f"{with_interval(row, 'success')}% of {counted(row['episodes'], row['split'] + ' problem')}"
+    )
+    return {
+        True: f"It can do the task: it solves {rate}.",
+        False: f"It fails the task: it solves {rate}, so its probes say nothing about how the task is solved.",
+        None: f"It solves {rate}; the data do not decide whether it can do the task.",
+    }[verdicts.solves(row)]
+
+
+def exceptions(row: Record, lengths: pd.DataFrame) -> str:
+    """The plan lengths at which the verdict on the task would be another."""
+    overall, found = verdicts.solves(row), []
+    for verdict, words in ((False, "fails at"), (True, "can do")):
+        own = lengths.loc[[verdicts.solves(r) is verdict for r in lengths.to_dict("records")]]
+        if len(own) and verdict is not overall:
+            found.append(f"{words} {_plans_of(own['length'])} (it solves {_solved(own)})")
+    return f"But it {' and '.join(found)}." if found else ""
+
+
+def training(lengths: pd.DataFrame) -> str:
+    """The lengths that training had, and what is known of the others."""
+    trained = lengths["train_episodes"].dropna()
+    if trained.empty:
+        return ""
+    seen, unseen = lengths[trained > 0], lengths[trained == 0]
+    had = f"Training had only {_plans_of(seen['length'])}"
+    if unseen.empty:
+        return f"{had}, and no other length was scored."
+    return f"{had}; with {_plans_of(unseen['length'])}, which it never saw, it solves {_solved(unseen)}."
+
+
+def failures(rows: pd.DataFrame) -> str:
+    rows = rows[rows["answers"] > 0].sort_values("answers", ascending=False, kind="stable")
+    kinds = ", ".join(
+        f"{kind} {n}" for kind, n in zip(rows["failure"], rows["answers"], strict=True)
+    )
+    return f"Failed answers: {kinds}." if kinds else ""
+
+
+def _having(recovery: pd.DataFrame, verdict: str) -> str:
+    return listed(recovery.loc[recovery["verdict"] == verdict, "predicate"], "or")
+
+
+def holds(recovery: pd.DataFrame) -> str:
+    found = []
+    for verb, verdict in (("holds", verdicts.HELD), ("partly holds", verdicts.PARTLY)):
+        if rows := recovery[recovery["verdict"] == verdict].to_dict("records"):
+            names = (f"{row['predicate']} ({row['net_recovery']:.0f})" for row in rows)
+            found.append(f"{verb} {listed(names)}")
+    claim = f"It {', and '.join(found)}" if found else "No predicate is shown to be held"
+    return f"{claim}, by net recovery over the strongest control."
+
+
+def implied(recovery: pd.DataFrame) -> str:
+    rows = recovery[recovery["verdict"] == verdicts.IMPLIED].to_dict("records")
+    names = listed(f"{r['predicate']} (by {listed(r['implied_by'].split())})" for r in rows)
+    return f"Decodable, but no better than another fact implies: {names}." if rows else ""
+
+
+def lacks(recovery: pd.DataFrame) -> str:
+    names = _having(recovery, verdicts.NOT_FOUND)
+    return f"The probes do not find {names}." if names else ""
+
+
+def uses(causal: pd.DataFrame) -> str:
+    used, idle = (causal[causal["causal"] == v] for v in (effects.USED, effects.NO_EFFECT))
+    found = []
+    if len(used):
+        places = (f"{row['predicate']} ({row['where']})" for row in used.to_dict("records"))
+        found.append(f"Interventions show that it uses {listed(places)}.")
+    if len(idle):
+        found.append(
+            f"Intervening on {listed(idle['predicate'], 'or')} has no effect where tested."
+        )
+    return " ".join(found)
+
+
+def lead(leads: pd.DataFrame) -> str:
+    """A lead is claimed only if every choice of embedding, predicates and controls shows it."""
+    verdict = verdicts.lead_verdict(leads)
+    if verdict == verdicts.NO_ROOM:
+        return f"The {_GOAL} cannot be compared with the {_GENERAL}, since one side has no probe."
+    values = leads[list(verdicts.LEADS)].stack().dropna()
+    span = " to ".join(dict.fromkeys(f"{value:z.0f}" for value in (values.min(), values.max())))
+    net = "before and after" if leads["net_lead"].notna().any() else "but only measurable before"
+    ways = f"a lead of {span} points over all choices of embedding and predicates, {net} controls"
+    return {
+        verdicts.AHEAD: f"The {_GOAL} are ahead of the {_GENERAL}: {ways}.",
+        verdicts.BEHIND: f"The {_GOAL} are behind the {_GENERAL}: {ways}.",
+        verdicts.UNDECIDED: f"No analysis tells the {_GOAL} from the {_GENERAL}.",
+        verdicts.MIXED: f"No lead of the {_GOAL} is claimed: the analyses disagree ({span} points).",
+    }[verdict]
+
+
+def open_questions(row: Record, recovery: pd.DataFrame, causal: pd.DataFrame) -> str:
+    """What this run cannot tell."""
+    found = []
+    unknown = [f"{names} ({why})" for v, why in _OPEN.items() if (names := _having(recovery, v))]
+    if unknown:
+        found.append(f"whether it holds {' or '.join(unknown)}")
+    decided = causal.loc[causal["causal"] != effects.UNDECIDED, "predicate"]
+    if causal.empty:
+        found.append("which facts it uses, since nothing was intervened on")
+    elif names := listed(recovery["predicate"][~recovery["predicate"].isin(decided)], "or"):
+        found.append(
+            f"whether it uses {names}"
+            if len(decided)
+            else "which facts it uses, since no intervention decided"
+        )
+    if row["seen_structures"] == 100 and row["adaptation"] in ("sft", "scratch"):
+        found.append("how it does on structures that training lacked, since none was scored")
+    return f"This run cannot tell {'; or '.join(found)}." if found else ""
+
+
+def comparison(row: Record) -> str:
+    """A row of differences.csv that compares a model with itself before training."""
+    success = row["quantity"] == "success"
+    measure = "difference" if success else "net_difference"
+    subject = "success" if success else f"net recovery of {row['quantity']}"
+    other = {"icl": "with ICL", "none": "before tuning"}.get(row["versus"], "when untrained")
+    if pd.isna(row[measure]):
+        return f"The baselines leave no room to compare {subject} with that {other}."
+    points = f"{with_interval(row, measure)} points"
+    return {
+        1: f"{subject.capitalize()} is higher than {other}: {points}.",
+        -1: f"{subject.capitalize()} is lower than {other}: {points}.",
+        0: f"The data do not decide whether {subject} is higher or lower than {other}: {points}.",
+    }[verdicts.direction(row, measure)]
+
+
+def overlaps(overlap: pd.DataFrame) -> list[str]:
+    return [
+        f"The {row['split']} split of {row['dataset']} and the {row['other_split']} split of "
+        f"{row['other_dataset']} share {counted(row['shared'], 'problem')}, "
+        "so scores on them are not held out."
+        for row in overlap[overlap["shared"] > 0].to_dict("records")
+    ]
+
+
+def coincide(world: str, abstractions: Iterable[str]) -> str:
+    return (
+        f"In {world}, the abstractions {listed(abstractions)} coincide: they merge the same "
+        "states, so a difference between their means is one of predicates, and not of abstraction."
+    )
