@@ -1,0 +1,121 @@
+"""The page of a PDDL world, in a real browser. Every stage is real, and the activations are noise."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.conftest import needs
+from tests.made import Store
+from worldprobe.audit.stage import audit
+from worldprobe.config import PROBED_SPLITS, SPLITS, Dataset, Probe
+from worldprobe.data.episodes import synthesize
+from worldprobe.data.judging import judge
+from worldprobe.data.labels import label
+from worldprobe.formats import dumps
+from worldprobe.formats.audit import AUDIT
+from worldprobe.formats.episodes import Answer, read_episodes, write_answers
+from worldprobe.formats.rehearsal import Rehearsal, write_rehearsal
+from worldprobe.probes.stage import train_probes
+from worldprobe.report.figures import figures
+from worldprobe.report.page import report
+from worldprobe.worlds.catalogue import reference
+
+pytestmark = pytest.mark.slow
+NAME = "<b>" + "long" * 15
+
+
+def dump_noise(folder, episodes):
+    rows = []
+    for e in episodes:
+        rows += [(e.episode, "state", step, "", -1) for step in range(len(e.plan))]
+        rows += [(e.episode, "entity", -1, name, 0) for name in {m.name for m in e.mentions}]
+    index = pd.DataFrame(rows, columns=["episode", "role", "step", "name", "word"])
+    index.to_parquet(folder / dumps.INDEX)
+    noise = np.random.default_rng(0).random((len(rows), 4), np.float32)
+    np.save(dumps.layer_file(folder, 1), noise)
+    np.save(folder / dumps.WORDS, noise[:1])
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """The page, and the test episodes. The model gives the gold answer to all but the second."""
+    sizes = dict.fromkeys(SPLITS, 12)
+    dataset = Dataset(world="blocksworld", plan_length=[2, 4], wording="short", **sizes)
+    world, new = reference(dataset), tmp_path_factory.mktemp
+    splits = {split: new(split) for split in SPLITS}
+    for split, folder in splits.items():
+        synthesize(folder, dataset, split)
+    plans, labels, dump, probes, other = (new("stage") for _ in range(5))
+    test = read_episodes(splits["test"])
+    texts = ["Hm." if i == 1 else e.answer for i, e in enumerate(test)]
+    write_answers(plans, [Answer(e.episode, t, False) for e, t in zip(test, texts, strict=True)])
+    judge(plans, world, splits["test"], [plans])
+    label(labels, world, {split: splits[split] for split in PROBED_SPLITS}, {})
+    dump_noise(dump, [e for split in PROBED_SPLITS for e in read_episodes(splits[split])])
+    train_probes(probes, labels, [dump], Probe(width=4, epochs=1, seeds=[0]))
+    store = Store(other, episodes=2)
+    arm = store.arm({}, experiment=NAME, world=world)
+    run = arm.runs[0].model_copy(update={"plans": plans, "labels": labels, "probes": probes})
+    arms = [arm.model_copy(update={"episodes": splits, "train": splits["train"], "runs": [run]})]
+    store.tables(arms)
+    figures(other, store.output, other)
+    audit(other, world)
+    found = json.loads((other / AUDIT).read_text())
+    (other / AUDIT).write_text(json.dumps(found | {"coincide": [["raw", "world"]]}))
+    tried = {"peak_memory_mb": 1, "loading_seconds": 1, "seconds": {}}
+    write_rehearsal(other, Rehearsal(device="Card 9", precision="bf16", **tried))
+    report(other, store.output, other, arms, {"blocksworld": other}, 3, {}, [other])
+    return store.output / "report.html", test
+
+
+@pytest.fixture(scope="module")
+def page(study):
+    names = ("chromium", "chromium-browser", "google-chrome")
+    chromium = next(filter(None, map(shutil.which, names)), None)
+    needs(chromium, "there is no Chromium on PATH")
+    with sync_playwright() as playwright:
+        page, errors = playwright.chromium.launch(executable_path=chromium).new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(study[0].as_uri())
+        yield page
+    assert errors == []
+
+
+@pytest.mark.parametrize(("width", "height"), [(390, 844), (1366, 768)])
+def test_the_answer_is_on_the_first_screen_and_nothing_spills_sideways(page, width, height):
+    page.set_viewport_size({"width": width, "height": height})
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.eval_on_selector(".words", "e => e.getBoundingClientRect().bottom + scrollY") < height
+    for part in (".answer", ".answer .scroll"):
+        assert page.eval_on_selector_all(part, "all => all.every(e => e.scrollWidth <= e.clientWidth)")
+    # At half their size, the 9-point labels of a figure are still 9 pixels high.
+    shown = "all => all.map(e => e.getBoundingClientRect().width / e.naturalWidth)"
+    assert min(page.eval_on_selector_all("img", shown)) >= 0.5
+
+
+def test_the_page_says_what_coincides_and_what_the_model_ran_on(page):
+    assert "the abstractions raw and world coincide" in page.inner_text("#answer .warning")
+    assert "No predicate is shown to be held" in page.inner_text(".words")
+    assert "Failed answers: unreadable 1." in page.inner_text(".answer")
+    assert NAME in page.inner_text(".answer h2")
+    assert page.locator("b").count() == 0
+    assert "Card 9bf16" in page.text_content("#provenance")
+
+
+def test_the_viewer_walks_a_pddl_plan_and_shows_relations(page, study):
+    episode, drawings = study[1][0], []
+    for step, action in enumerate(episode.plan):
+        if step:
+            page.click("#next")
+        assert page.inner_text("#position").endswith(f"before: {action}")
+        drawings.append(page.inner_text("#world"))
+        assert ("(holding " in drawings[-1].partition("Goal")[0]) == action.startswith(("stack", "put"))
+    assert len(set(drawings)) == len(episode.plan) > 1
+    assert " → " in page.inner_text("#probes")
+    page.select_option("#episode", index=1)
+    assert page.inner_text("#verdict") == "unreadable"
