@@ -15,7 +15,10 @@ PAIRS = {
     "rare classes": (Population(SKEWED, (0.7,) * 5), (0.4,) * 5),
     "rare classes, nearly all known": (Population(SKEWED, (0.97,) * 5), (0.9,) * 5),
     "rare classes, seldom known": (Population(SKEWED, (0.95, 0.9, 0.5, 0.2, 0.1)), (0.5,) * 5),
-    "classes that samples lack": (Population(TAIL, (0.9,) * 4 + (0.3,) * 4, episodes=100), (0.9,) * 8),
+    "classes that samples lack": (
+        Population(TAIL, (0.9,) * 4 + (0.3,) * 4, episodes=100),
+        (0.9,) * 8,
+    ),
     "a choice near the ceiling": (Population((0.25,) * 4, (0.99,) * 4, "choice", 60), (0.9,) * 4),
 }
 

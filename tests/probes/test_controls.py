@@ -9,20 +9,20 @@ import pytest
 
 from worldprobe.analysis.evaluation import Evaluation, widest_margins
 from worldprobe.analysis.measures import Measures
-from worldprobe.io import progress
 from worldprobe.config import Probe
 from worldprobe.formats import dumps
 from worldprobe.formats.arms import Arm, Run
 from worldprobe.formats.episodes import EPISODES
 from worldprobe.formats.labels import LABELS, Declaration, column, write_declarations
 from worldprobe.formats.probes import Design, read_designs
+from worldprobe.io import progress
+from worldprobe.probes import training
 from worldprobe.probes.features import Features
 from worldprobe.probes.linear import linear_answers
-from worldprobe.probes.vectors import Sharded, Vectors
-from worldprobe.probes import training
 from worldprobe.probes.stage import train_probes
 from worldprobe.probes.targets import Targets, build_targets
 from worldprobe.probes.trained import Probe as Trained
+from worldprobe.probes.vectors import Sharded, Vectors
 
 KINDS = {
     "planted": "class",
@@ -127,9 +127,7 @@ def evaluate(data, out, settings):
     train_probes(out, data, [data], settings)
     episodes = {split: data / split for split in SIZES}
     runs = [Run.model_construct(probes=out)]
-    return Evaluation(
-        Arm.model_construct(adaptation="none", episodes=episodes, runs=runs), 200
-    )
+    return Evaluation(Arm.model_construct(adaptation="none", episodes=episodes, runs=runs), 200)
 
 
 @pytest.fixture(scope="module")
@@ -192,7 +190,8 @@ def test_the_control_task_is_learnt_from_word_types_alone(rows):
 def test_a_control_task_that_lacks_the_rare_classes_earns_nothing_by_that(evaluation, rows):
     [control] = (d for d in evaluation.designs if d[:3] == ("rare", "control", 1))
     assert evaluation.scores(control, "test").score[0] == 1  # no word drew the rare class
-    assert -2 < rows["rare"]["selectivity_low"] <= rows["rare"]["selectivity_high"] < 2
+    assert abs(rows["rare"]["selectivity"]) < 2
+    assert rows["rare"]["selectivity_low"] < 0 < rows["rare"]["selectivity_high"]
 
 
 def test_slots_and_predicates_that_never_vary_are_dropped(evaluation, rows):

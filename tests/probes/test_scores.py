@@ -5,11 +5,11 @@ from sklearn.metrics import accuracy_score, f1_score
 
 from worldprobe.analysis.abstractions import abstraction_means
 from worldprobe.analysis.intervals import Resamples, interval
+from worldprobe.analysis.layouts import PUBLISHED
 from worldprobe.analysis.scores import recovery_rate, score
 from worldprobe.formats.tables import read_csv
 from worldprobe.probes.predictions import chance
 from worldprobe.probes.targets import Targets
-from worldprobe.analysis.layouts import PUBLISHED
 from worldprobe.worlds.catalogue import BUILT_IN
 
 

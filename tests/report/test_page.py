@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -90,9 +91,13 @@ def test_the_answer_is_on_the_first_screen_and_nothing_spills_sideways(page, wid
     page.set_viewport_size({"width": width, "height": height})
     page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") == width
-    assert page.eval_on_selector(".words", "e => e.getBoundingClientRect().bottom + scrollY") < height
+    assert (
+        page.eval_on_selector(".words", "e => e.getBoundingClientRect().bottom + scrollY") < height
+    )
     for part in (".answer", ".answer .scroll"):
-        assert page.eval_on_selector_all(part, "all => all.every(e => e.scrollWidth <= e.clientWidth)")
+        assert page.eval_on_selector_all(
+            part, "all => all.every(e => e.scrollWidth <= e.clientWidth)"
+        )
     # At half their size, the 9-point labels of a figure are still 9 pixels high.
     shown = "all => all.map(e => e.getBoundingClientRect().width / e.naturalWidth)"
     assert min(page.eval_on_selector_all("img", shown)) >= 0.5
@@ -114,8 +119,9 @@ def test_the_viewer_walks_a_pddl_plan_and_shows_relations(page, study):
             page.click("#next")
         assert page.inner_text("#position").endswith(f"before: {action}")
         drawings.append(page.inner_text("#world"))
-        assert ("(holding " in drawings[-1].partition("Goal")[0]) == action.startswith(("stack", "put"))
     assert len(set(drawings)) == len(episode.plan) > 1
+    holding = ["(held " in drawing.partition("Goal")[0] for drawing in drawings]
+    assert all(before != after for before, after in pairwise(holding))
     assert " → " in page.inner_text("#probes")
     page.select_option("#episode", index=1)
     assert page.inner_text("#verdict") == "unreadable"

@@ -83,5 +83,3 @@ def test_a_comparison_follows_its_interval(low, high, words):
     assert words in sentences.comparison(
         estimate("net_difference", low, high) | {"quantity": "q", "versus": "icl"}
     )
-
-

@@ -19,9 +19,14 @@ from worldprobe.analysis.intervals import (
 )
 
 
+def _room(floor: Any) -> Draws:
+    """What is left above a floor. A rounding error is no room."""
+    return np.where(floor < 1 - 1e-9, 1 - floor, 0)
+
+
 def recovery_rate(score: Any, floor: Any) -> Draws:
     """Section 5's normalisation, from 0 to 1."""
-    return ratio(np.maximum(score - floor, 0), np.round(1 - floor, 9))
+    return ratio(np.maximum(score - floor, 0), _room(floor))
 
 
 def recovery_draws(score: Draws, floor: Draws) -> Draws:
@@ -30,7 +35,7 @@ def recovery_draws(score: Draws, floor: Draws) -> Draws:
     Cut off, they would lift the interval of a mean over noise clear of 0. Where the estimate itself
     is cut off, they are drawn in around 0 so that the interval's upper end stays where it was.
     """
-    gain = ratio(score - floor, np.round(1 - floor, 9))
+    gain = ratio(score - floor, _room(floor))
     if not gain[0] < 0:
         return gain
     _, high = interval(gain)

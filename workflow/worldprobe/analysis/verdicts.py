@@ -12,7 +12,6 @@ FEW = 10
 HELD, PARTLY, IMPLIED = "held", "partly held", "implied"
 NOT_FOUND, UNDECIDED = "not found", "undecided"
 NO_ROOM, TOO_FEW, NOT_PROBED = "no room to measure", "too few cases", "not probed"
-AHEAD, BEHIND, MIXED = "ahead", "behind", "mixed"
 LEADS = ("lead", "net_lead")
 
 
@@ -52,14 +51,6 @@ def direction(row: Mapping[Any, Any], name: str) -> int:
     return int(row[f"{name}_low"] > 0) - int(row[f"{name}_high"] < 0)
 
 
-def lead_verdict(leads: pd.DataFrame) -> str:
-    """What one arm's rows of leads.csv agree on, raw and net. Empty cells have no say."""
-    directions = {
-        direction(row, name)
-        for row in leads.to_dict("records")
-        for name in LEADS
-        if pd.notna(row[name])
-    }
-    if not directions:
-        return NO_ROOM
-    return {1: AHEAD, -1: BEHIND, 0: UNDECIDED}[directions.pop()] if len(directions) == 1 else MIXED
+def lead_directions(leads: pd.DataFrame) -> list[int]:
+    """The `direction` of each of one arm's leads, raw and net. One that is not measurable gives 0."""
+    return [direction(row, name) for row in leads.to_dict("records") for name in LEADS]

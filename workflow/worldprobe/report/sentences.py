@@ -127,19 +127,23 @@ def uses(causal: pd.DataFrame) -> str:
 
 def lead(leads: pd.DataFrame) -> str:
     """A lead is claimed only if every choice of embedding, predicates and controls shows it."""
-    verdict = verdicts.lead_verdict(leads)
-    if verdict == verdicts.NO_ROOM:
-        return f"The {_GOAL} cannot be compared with the {_GENERAL}, since one side has no probe."
     values = leads[list(verdicts.LEADS)].stack().dropna()
+    if values.empty:
+        return f"The {_GOAL} cannot be compared with the {_GENERAL}, since one side has no probe."
     span = " to ".join(dict.fromkeys(f"{value:z.0f}" for value in (values.min(), values.max())))
-    net = "before and after" if leads["net_lead"].notna().any() else "but only measurable before"
-    ways = f"a lead of {span} points over all choices of embedding and predicates, {net} controls"
-    return {
-        verdicts.AHEAD: f"The {_GOAL} are ahead of the {_GENERAL}: {ways}.",
-        verdicts.BEHIND: f"The {_GOAL} are behind the {_GENERAL}: {ways}.",
-        verdicts.UNDECIDED: f"No analysis tells the {_GOAL} from the {_GENERAL}.",
-        verdicts.MIXED: f"No lead of the {_GOAL} is claimed: the analyses disagree ({span} points).",
-    }[verdict]
+    directions = verdicts.lead_directions(leads)
+    ahead, behind = directions.count(1), directions.count(-1)
+    if len(directions) in (ahead, behind):
+        return (
+            f"The {_GOAL} are {'ahead of' if ahead else 'behind'} the {_GENERAL}: a lead of {span} "
+            "points under every choice of embedding, predicates and controls."
+        )
+    if not (ahead or behind):
+        return f"No analysis tells the {_GOAL} from the {_GENERAL}."
+    return (
+        f"No lead of the {_GOAL} is claimed: of {len(directions)} analyses, {ahead} put them "
+        f"ahead and {behind} behind ({span} points)."
+    )
 
 
 def open_questions(row: Record, recovery: pd.DataFrame, causal: pd.DataFrame) -> str:
