@@ -17,7 +17,7 @@ from worldprobe.io.files import write_json
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.status import Status
 from worldprobe.pipeline.store import finished
-from worldprobe.report.outputs import RESERVED
+from worldprobe.report.outputs import OWN_TABLES
 
 FIGURES = ("abstractions", "embeddings", "layers", "interventions")
 
@@ -55,7 +55,7 @@ def record(preset: str | None) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     patterns = [
-        *(f"tables/{name}.csv" for name in RESERVED if name not in ("loss", "overlap")),
+        *(f"tables/{name}.csv" for name in OWN_TABLES if name not in ("loss", "overlap")),
         *(f"tables/{name}.md" for name in config.report.tables),
         *(f"figures/{kind}-*.png" for kind in FIGURES),
     ]

@@ -1,6 +1,5 @@
 """Made-up stores, in which every probe and every plan is right exactly where a test says."""
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -138,10 +137,6 @@ class Store:
             train=self.splits["train"],
             runs=[run],
         )
-
-    def audit(self, *warnings):
-        (self.folder / "audit.json").write_text(json.dumps({"text": "", "warnings": warnings}))
-        return {"gripper": self.folder}
 
     @property
     def output(self):

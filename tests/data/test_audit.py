@@ -65,7 +65,7 @@ def test_the_full_state_holds_at_every_level_and_the_levels_coincide():
     assert all(
         found[level]["holds"] and found[level]["minimal_sets"] == [["all"]] for level in LEVELS
     )
-    assert len(found["warnings"]) == 6
+    assert len(found["warnings"]) == len(found["coincide"]) == 6
 
 
 def test_it_says_when_no_set_of_predicates_will_do():

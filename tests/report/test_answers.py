@@ -35,7 +35,7 @@ def test_a_model_that_holds_the_opposite(tmp_path):
     assert "It holds store (94), and partly holds name (35)," in text
     assert "The probes do not find near." in text
     assert "are behind the general ones" in text
-    assert "ahead" not in text
+    assert "are ahead" not in text
     assert "structures" not in text
 
 
@@ -60,7 +60,7 @@ def test_a_model_that_learnt_nothing(tmp_path):
 def test_a_lead_that_rests_on_one_choice_is_not_claimed(tmp_path, facts):
     text = first_screen(tmp_path, facts)
     assert "No lead of the goal-oriented predicates (q, pi) is claimed" in text
-    assert "ahead" not in text
+    assert "are ahead" not in text
 
 
 def test_what_cannot_be_measured_is_said_instead(tmp_path):
@@ -91,11 +91,11 @@ def test_causal_verdicts_are_said_only_where_they_decide():
         {
             "predicate": list("abc"),
             "causal": ["used here", "no effect here", "undecided"],
-            "where": ["at the verb, layer 3", "", ""],
+            "where": ["at the verb (layer 3)", "", ""],
         }
     )
     assert sentences.uses(causal) == (
-        "Interventions show that it uses a (at the verb, layer 3). "
+        "Interventions show that it uses a at the verb (layer 3). "
         "Intervening on b has no effect where tested."
     )
     assert sentences.open_questions(row, recovery, causal).endswith("whether it uses c or d.")

@@ -9,7 +9,7 @@ import pytest
 
 from tests.made import Fact, Store
 from worldprobe.config import Report
-from worldprobe.formats.study import read_study, read_tables
+from worldprobe.formats.study import read_own_tables, read_study, read_tables
 from worldprobe.report import outputs
 from worldprobe.report.figures import figures, sheets
 from worldprobe.report.planning import score_plans
@@ -21,6 +21,7 @@ SETTINGS = Report(
     bootstrap=100,
     breakdowns=["seen", "solved"],
     tables={f"my-{kind}": table for kind, table in ASKED.items()}
+    | {name: {"of": "planning"} for name in ("lengths", "leads", "interventions")}
     | {"nothing": {"of": "recovery", "adaptations": ["none"], "also_layer": -1}},
 )
 
@@ -40,7 +41,7 @@ def test_each_stage_writes_what_it_declares_and_leaves_a_users_files(tmp_path, f
     mine.write_text("mine")
     expected = {mine.relative_to(store.output)}
     score_plans(tmp_path, store.output, arms, SETTINGS)
-    assert files(store.output) == (expected := expected | {*outputs.planning_files(arms)})
+    assert files(store.output) == (expected := expected | {*outputs.planning_files(arms, SETTINGS)})
     tables(tmp_path, store.output, tmp_path, arms, SETTINGS)
     assert files(store.output) == (expected := expected | {*outputs.table_files(arms, SETTINGS)})
     figures(tmp_path, store.output, tmp_path)
@@ -48,9 +49,13 @@ def test_each_stage_writes_what_it_declares_and_leaves_a_users_files(tmp_path, f
     assert mine.read_text() == "mine"
     assert {*map(str, outputs.activation_links(arms))} < {*read_study(store.output)["files"]}
     written = read_tables(store.output)
-    assert {*written} - {*SETTINGS.tables} <= {*outputs.RESERVED}
+    assert {*written} - {*SETTINGS.tables} <= {*outputs.OWN_TABLES}
     assert written["nothing"].empty
-    assert "layers-d" not in sheets(written)
+    own = read_own_tables(store.output)
+    assert ("success" in written["leads"], "net_lead" in own["leads"]) == (True, True)
+    assert ("length" in written["lengths"], "length" in own["lengths"]) == (False, True)
+    assert "interventions" not in own
+    assert "layers-d" not in sheets(own)
     assert "net_recovery" in pd.read_csv(store.output / "figures" / "layers-d.csv")
 
 

@@ -24,7 +24,7 @@ from worldprobe.formats.episodes import Episode, read_episodes
 from worldprobe.formats.labels import LABELS, column, read_declarations
 from worldprobe.formats.models import read_record, resolve_layers
 from worldprobe.formats.probes import reported_designs
-from worldprobe.formats.study import read_study, read_tables
+from worldprobe.formats.study import read_own_tables, read_study, read_tables
 from worldprobe.formats.trials import DROPS
 from worldprobe.lm.activations import extract, rows_of, word_embeddings
 from worldprobe.lm.laboratory import Laboratory, Sample
@@ -68,15 +68,16 @@ class Study:
         study = read_study(folder)
         self._root = (folder / study["root"]).resolve()
         self._arms = ARMS.validate_python(study["arms"])
+        self._own_tables = read_own_tables(folder)
         self.tables: dict[str, pd.DataFrame] = read_tables(folder)
         """By file name, without `.csv`."""
 
     @property
     def figures(self) -> list[str]:
-        return list(sheets(self.tables))
+        return list(sheets(self._own_tables))
 
     def figure(self, name: str) -> Figure:
-        available = sheets(self.tables)
+        available = sheets(self._own_tables)
         if name not in available:
             raise unknown("figure", name, available)
         return available[name].draw()

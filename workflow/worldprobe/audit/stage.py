@@ -107,13 +107,18 @@ def audit_world(world: World[Any]) -> dict[str, Any]:
         warnings.append(
             f"with over {MAX_PREDICATES} predicates, the search for minimal sets is partial"
         )
-    warnings += [
-        f"{a} and {b} merge the same states, so probes cannot tell these levels apart"
+    coincide = [
+        [a, b]
         for a, b in combinations(ABSTRACTIONS, 2)
         if all(_same_partition(instance, members[a], members[b]) for instance in instances)
     ]
+    warnings += [
+        f"{a} and {b} merge the same states, so probes cannot tell these levels apart"
+        for a, b in coincide
+    ]
     return result | {
         "enumerated": {i.title: len(i.states) for i in instances},
+        "coincide": coincide,
         "warnings": warnings,
     }
 

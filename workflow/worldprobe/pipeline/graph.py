@@ -100,8 +100,8 @@ class Graph:
             for n, world in enumerate(worlds, 1)
         }
         settings = without(report, "episodes")
-        planning = add(stages.SCORE_PLANS, outputs.planning_files(arms))(
-            output=output, arms=arms, settings=without(settings, "breakdowns", "tables")
+        planning = add(stages.SCORE_PLANS, outputs.planning_files(arms, report))(
+            output=output, arms=arms, settings=outputs.planning_settings(report)
         )
         tables = add(stages.TABLES, outputs.table_files(arms, report), self.links)(
             output=output, after=planning.folder, arms=arms, settings=settings

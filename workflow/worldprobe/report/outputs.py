@@ -12,13 +12,25 @@ from worldprobe.io.digests import digest
 
 PLANNING_TABLES = ("planning", "lengths", "failures", "loss", "overlap")
 PROBING_TABLES = ("probes", "recovery", "abstractions", "differences", "leads")
-RESERVED = (*PLANNING_TABLES, *PROBING_TABLES, "breakdowns", *INTERVENTION_TABLES)
-"""The names that a table of `report.tables` cannot have."""
+OWN_TABLES = (*PLANNING_TABLES, *PROBING_TABLES, "breakdowns", *INTERVENTION_TABLES)
+RESERVED = {*OWN_TABLES} - {"lengths", "failures", "leads", *INTERVENTION_TABLES}
+"""The names that `report.tables` cannot use. Configs for release 0.1 could use the others."""
 PLANS = "plans.parquet"
 
 
 def table_file(name: str, suffix: str = "csv") -> Path:
     return Path("tables", f"{name}.{suffix}")
+
+
+def own_table_file(name: str, settings: Report) -> Path:
+    """The place of one of the tool's tables, which gives way to the user's of the same name."""
+    return table_file(f"built-in/{name}" if name in settings.tables else name)
+
+
+def planning_settings(settings: Report) -> Report:
+    """As much of the settings as the stage `score_plans` depends on."""
+    clashing = {name: table for name, table in settings.tables.items() if name in PLANNING_TABLES}
+    return Report(bootstrap=settings.bootstrap, tables=clashing)
 
 
 def figure_file(name: str, suffix: str) -> Path:
@@ -79,9 +91,10 @@ def activation_links(arms: Sequence[Arm]) -> dict[Path, Path]:
     }
 
 
-def planning_files(arms: Sequence[Arm]) -> list[Path]:
+def planning_files(arms: Sequence[Arm], settings: Report) -> list[Path]:
     """What the stage `score_plans` writes."""
-    return [*map(table_file, PLANNING_TABLES), *episode_copies(arms), *weight_links(arms)]
+    own = (own_table_file(name, settings) for name in PLANNING_TABLES)
+    return [*own, *episode_copies(arms), *weight_links(arms)]
 
 
 def has_causal_tables(arms: Sequence[Arm]) -> bool:
@@ -97,7 +110,8 @@ def table_files(arms: Sequence[Arm], settings: Report) -> list[Path]:
     if has_causal_tables(arms):
         names += INTERVENTION_TABLES
     asked = (table_file(name, s) for name in settings.tables for s in ("csv", "md", "tex"))
-    return [*map(table_file, names), *asked, *probe_links(arms), Path("study.json")]
+    own = (own_table_file(name, settings) for name in names)
+    return [*own, *asked, *probe_links(arms), Path("study.json")]
 
 
 def figure_names(arms: Sequence[Arm]) -> list[str]:

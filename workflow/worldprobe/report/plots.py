@@ -1,6 +1,7 @@
 """Plots of the tidy tables. Each takes rows of one table, and draws on one `ax`."""
 
 from collections.abc import Iterable
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def _grouped(ax: Axes, series: list[tuple[pd.DataFrame, str, str]], titles: list
     slanted: dict[str, Any] = (
         {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if len(titles) > 2 else {}
     )
-    ax.set_xticks(range(len(titles)), titles, **slanted)
+    ax.set_xticks(range(len(titles)), [fill(title, 32) for title in titles], **slanted)
     ax.set_ylim(0, 103)
 
 

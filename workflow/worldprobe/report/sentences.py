@@ -116,8 +116,8 @@ def uses(causal: pd.DataFrame) -> str:
     used, idle = (causal[causal["causal"] == v] for v in (effects.USED, effects.NO_EFFECT))
     found = []
     if len(used):
-        places = (f"{row['predicate']} ({row['where']})" for row in used.to_dict("records"))
-        found.append(f"Interventions show that it uses {listed(places)}.")
+        places = (f"{row['predicate']} {row['where']}" for row in used.to_dict("records"))
+        found.append(f"Interventions show that it uses {'; and '.join(places)}.")
     if len(idle):
         found.append(
             f"Intervening on {listed(idle['predicate'], 'or')} has no effect where tested."

@@ -14,7 +14,7 @@ from worldprobe.io.files import atomically
 from worldprobe.report import layouts, outputs
 from worldprobe.report.formats import latex, markdown
 from worldprobe.report.links import link_folders
-from worldprobe.report.outputs import table_file
+from worldprobe.report.outputs import own_table_file, table_file
 from worldprobe.report.summary import write_summary
 
 
@@ -23,8 +23,9 @@ def tables(out: Path, output: Path, after: Path, arms: list[Arm], settings: Repo
     if outputs.has_causal_tables(arms):
         built |= interventions.build(arms, settings.bootstrap)
     for name, rows in built.items():
-        write_csv(rows, output / table_file(name))
-    built |= {name: read_csv(output / table_file(name)) for name in outputs.PLANNING_TABLES}
+        write_csv(rows, output / own_table_file(name, settings))
+    for name in outputs.PLANNING_TABLES:
+        built[name] = read_csv(output / own_table_file(name, settings))
     blocks = {arm.model: read_record(arm.runs[0].subject.record).blocks for arm in arms}
     for name, table in settings.tables.items():
         rows = tidy(table, built, blocks)
@@ -34,7 +35,7 @@ def tables(out: Path, output: Path, after: Path, arms: list[Arm], settings: Repo
                 partial.write_text(form(layouts.cells(table, rows), layouts.caption(table)))
     link_folders(output, outputs.probe_links(arms))
     files = [
-        *outputs.planning_files(arms),
+        *outputs.planning_files(arms, settings),
         *outputs.table_files(arms, settings),
         *outputs.activation_links(arms),
     ]
