@@ -47,7 +47,9 @@ def _parser() -> argparse.ArgumentParser:
     clean.add_argument("--unused", action="store_true", help="only what this config does not use")
     clean.add_argument("--yes", action="store_true", help="remove without asking again")
     for sub in (audit, check):
-        sub.add_argument("world", help=_WORLD)
+        world = sub.add_mutually_exclusive_group(required=True)
+        world.add_argument("world", nargs="?", default=argparse.SUPPRESS, help=_WORLD)
+        world.add_argument("--world", help="the same, as `explain` takes it")
         sub.add_argument("--problems", nargs="+", default=[], help="a PDDL domain's problems")
     for sub in (explain, audit, check):
         sub.add_argument("--templates", help="the wording of a PDDL domain")

@@ -6,7 +6,8 @@ from textwrap import indent
 from typing import Any
 
 from worldprobe.audit.stage import audit_world, in_words
-from worldprobe.data.problems import read_problems
+from worldprobe.data.problems import map_problems
+from worldprobe.errors import InputError
 from worldprobe.worlds import Problem, World, play
 from worldprobe.worlds.catalogue import WorldRef, load_world
 from worldprobe.worlds.contract import check_world
@@ -15,17 +16,18 @@ from worldprobe.worlds.text import render
 
 def explanation(world: World[Any], problem: Problem, answer: str | None) -> dict[str, Any]:
     state = play.current(world, problem)
+    plan = world.plan(state)
     values = {p.name: p.read(state) for p in world.predicates}
     absent = {p.name for p in world.predicates if p.optional and values[p.name] is None}
     found: dict[str, Any] = {
         "prompt": f"{render(world.describe(problem))[0]}\n{world.question}".rstrip(),
-        "plan": world.plan(state),
+        "plan": plan,
         "predicates": {k: v for k, v in values.items() if k not in absent}
         | dict(world.details(state)),
     }
     if answer is not None:
         reading = play.read(world, state, problem, answer)
-        verdict = play.judge(world, state, reading.actions, reading.readable)
+        verdict = play.judge(world, state, reading.actions, reading.readable, len(plan))
         found |= {
             "actions": reading.actions,
             "readable": verdict.readable,
@@ -37,13 +39,11 @@ def explanation(world: World[Any], problem: Problem, answer: str | None) -> dict
 
 
 def explain(file: Path, world: str | None, templates: str | None, as_json: bool) -> None:
-    problems = list(
-        read_problems(
-            file, load_world(WorldRef(name=world, templates=templates)) if world else None
-        )
-    )
-    for number, problem in enumerate(problems, 1):
-        found = explanation(*problem)
+    if templates and not world:
+        raise InputError("--templates needs the domain's file too; name it with --world")
+    rules = load_world(WorldRef(name=world, templates=templates)) if world else None
+    # Nothing is printed before the whole file has passed.
+    for number, found in enumerate(list(map_problems(explanation, file, rules)), 1):
         if as_json:
             print(json.dumps(found, ensure_ascii=False))
             continue

@@ -1,112 +1,181 @@
-"""Users' files of problems: JSON Lines, or JSON objects and arrays in any layout."""
+"""Users' problems, checked and brought into one form."""
 
 import json
-import re
+import logging
+import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import Any
+from random import Random
+from typing import Any, TypeVar
 
 from worldprobe.errors import InputError, unknown
-from worldprobe.io.files import read_text
+from worldprobe.io.records import AS_RECORDS, MAX_DEPTH, TOO_DEEP, is_table, read_records
 from worldprobe.worlds import Problem, World
-from worldprobe.worlds.catalogue import BUILT_IN
-from worldprobe.worlds.play import current
-from worldprobe.worlds.text import plain
+from worldprobe.worlds.catalogue import BUILT_IN, load_world
+from worldprobe.worlds.pddl import files as pddl
+from worldprobe.worlds.pddl.world import PddlWorld
+from worldprobe.worlds.play import current, walk
+from worldprobe.worlds.replace.problems import Layout
+from worldprobe.worlds.replace.world import Replace
+from worldprobe.worlds.text import plain, render
 
-_GAP = re.compile(r"[\s,\ufeff]*")
+T = TypeVar("T")
+Checked = tuple[World[Any], Problem, str | None]
+"""A problem with its world, and its `answer` if it has one."""
+
+_IN_EVERY_WORLD = ("world", "variant", "history")
+_LONGEST_MESSAGE = 400
 
 
-def read_problems(
-    path: Path, world: World[Any] | None = None
-) -> Iterator[tuple[World[Any], Problem, str | None]]:
-    """Each problem with its world, and its `answer` if it has one. All are playable and solvable."""
-    count = 0
-    for count, (line, value) in enumerate(_values(path), 1):  # noqa: B007
+def read_problems(path: Path, world: World[Any] | None = None) -> Iterator[Checked]:
+    """The file's problems. All are playable and solvable."""
+    return map_problems(_solvable, path, world)
+
+
+def check_problem(value: object, world: World[Any] | None) -> Checked:
+    return _solvable(*_playable(value, world))
+
+
+def map_problems(
+    function: Callable[[World[Any], Problem, str | None], T], path: Path, world: World[Any] | None
+) -> Iterator[T]:
+    """The function's value for each problem of the file. Its errors get the problem's place."""
+    place = None
+    for place, value in read_records(path):
         try:
-            yield check_problem(value, world)
-        except InputError as error:
-            raise InputError(f"{path}, line {line}: {error}") from None
-        except (KeyError, TypeError, ValueError, IndexError) as error:
-            # A user's world need not check its problems.
-            cause = (
-                f"lacks the key {error}"
-                if isinstance(error, KeyError)
-                else f"is malformed ({error})"
-            )
-            raise InputError(f"{path}, line {line}: the problem {cause}") from None
-    if not count:
+            result = function(*_playable(value, world))
+        except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+            cause = _cause(error, value).partition("\n")[0][:_LONGEST_MESSAGE]
+            joint = ", " if place == str(path) and cause.startswith("line ") else ": "
+            raise InputError(f"{place}{joint}{cause}") from None
+        yield result
+    if place is None:
         raise InputError(f"{path}: holds no problem")
 
 
-def _values(path: Path) -> Iterator[tuple[int, object]]:
-    """The file's JSON values with their lines. Arrays at the top are opened."""
-    text = read_text(path)
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
-    position, counted, line, in_array = 0, 0, 1, False
-    while (gap := _GAP.match(text, position)) and (position := gap.end()) < len(text):
-        line, counted = line + text.count("\n", counted, position), position
-        if text[position] == ("]" if in_array else "["):
-            position, in_array = position + 1, not in_array
-            continue
-        try:
-            value, position = decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            where = f"line {error.lineno}, column {error.colno}"
-            raise InputError(
-                f"{path}, line {line}: not valid JSON ({error.msg}: {where})"
-            ) from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}, line {line}: {error}") from None
-        yield line, value
-    if in_array:
-        raise InputError(f"{path}, line {line}: the array is never closed; is the file cut off?")
+def _cause(error: Exception, value: object) -> str:
+    if is_table(value):
+        return f"this is a whole table, not a problem; {AS_RECORDS}"
+    if isinstance(error, InputError):
+        return str(error)
+    # A user's world need not check its problems.
+    if isinstance(error, KeyError):
+        return f"the problem lacks the key {error}"
+    return f"the problem is malformed ({error})"
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise InputError(f"the key {key!r} is given twice")
-        mapping[key] = value
-    return mapping
+def _solvable(world: World[Any], problem: Problem, answer: str | None) -> Checked:
+    world.plan(current(world, problem))
+    return world, problem, answer
 
 
-def _tidy(value: Any) -> Any:
+def _playable(value: object, world: World[Any] | None) -> Checked:
+    if not isinstance(value, dict):
+        raise InputError(f"a problem is a JSON object, not {json.dumps(value):.40}")
+    given = {k: v for k, v in value.items() if k not in ("expect", "note") and not _is_null(v)}
+    answer = given.get("answer")
+    if not isinstance(answer, str | None):
+        raise InputError("answer: must be text")
+    world = _world(given, world)
+    problem = {"variant": world.variants[0], **_own_keys(given, world), "world": world.name}
+    if problem["variant"] not in world.variants:
+        raise unknown("variant", problem["variant"], world.variants)
+    start, history = world.start(problem), problem.get("history", [])
+    if len(walk(world, start, history)) <= len(history):
+        actions = {plain(form): a for a in world.actions(start) for form in (f"({a})", a)}
+        problem["history"] = [actions.get(plain(str(said)), said) for said in history]
+    if answer:
+        answer = unicodedata.normalize("NFC", answer.encode(errors="replace").decode())
+    return world, problem, answer
+
+
+def _world(given: Problem, world: World[Any] | None) -> World[Any]:
+    """The world of a problem. A PDDL problem names its domain itself."""
+    name = str(_tidy(given.get("world", "")))
+    if isinstance(world, PddlWorld) and "pddl" in given:
+        return world
+    if world is None:
+        if "pddl" in given and name.casefold() not in pddl.BUILT_IN:
+            raise InputError("a PDDL problem needs its domain; name that file with --world")
+        if not name:
+            raise InputError("world: is required")
+        if name.casefold() not in (names := [*BUILT_IN, *pddl.BUILT_IN]):
+            raise unknown("world", name, names)
+        return load_world(name.casefold())
+    if name and name.casefold() != world.name.casefold():
+        raise InputError(f"the problem is of the world {name!r}, not {world.name!r}")
+    return world
+
+
+def _own_keys(given: Problem, world: World[Any]) -> Problem:
+    """The problem without the further columns of a table, such as an id."""
+    ours = isinstance(world, Replace | PddlWorld)
+    # In a user's world a null may mean something, so there it is kept.
+    tidied = _tidy({k: v for k, v in given.items() if k != "answer"}, keep_nulls=not ours)
+    if isinstance(given.get("pddl"), str):  # its comments end with their lines
+        tidied["pddl"] = given["pddl"]
+    known: Collection[str]
+    if ours:
+        known = Layout.model_fields if isinstance(world, Replace) else ("pddl", *_IN_EVERY_WORLD)
+    else:
+        known = _used_keys(tidied, world)
+    absent = [key for key in (*known, "answer") if key not in given]
+    for key in (key for key in tidied if key not in known):
+        # Columns such as history_length and guid are near to keys, but no misspellings.
+        meant = [own for own in absent if not key.startswith(f"{own}_") and key[-3:] != "uid"]
+        if close := get_close_matches(key.casefold(), meant, n=1, cutoff=0.75):
+            raise unknown("key", key, close)
+        if isinstance(tidied[key], list | dict):
+            _warn_of(key)
+    return {key: value for key, value in tidied.items() if key in known}
+
+
+@cache
+def _warn_of(key: str) -> None:
+    """A list may be meant as a part of the problem, so it is not ignored in silence."""
+    logging.getLogger(__name__).warning(
+        "Warning: %.60r is no key of a problem, and is ignored.", key
+    )
+
+
+def _used_keys(problem: Problem, world: World[Any]) -> set[str]:
+    """A user's world declares no keys. It has those that it reads, and those that it samples."""
+
+    def seen(without: str) -> object:
+        rest = {"variant": world.variants[0], **problem, "world": world.name}
+        rest.pop(without, None)
+        return world.start(rest), render(world.describe(rest))
+
+    keys, whole = {*problem, *_IN_EVERY_WORLD}, seen("")
+    for key in problem.keys() - _IN_EVERY_WORLD:
+        with suppress(Exception):
+            if seen(key) == whole:
+                keys.remove(key)
+    if problem.keys() - keys:
+        with suppress(Exception):
+            for variant in world.variants:
+                keys |= world.sample(Random(0), variant, {}).keys()
+    return keys
+
+
+def _is_null(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _tidy(value: Any, keep_nulls: bool = True, depth: int = 0) -> Any:
     """The value with its strings in one Unicode form, without stray spaces."""
+    if depth > MAX_DEPTH:
+        raise InputError(TOO_DEEP)
     if isinstance(value, str):
         value.encode()  # refuses a lone surrogate
         return " ".join(unicodedata.normalize("NFC", value).split())
     if isinstance(value, list):
-        return [_tidy(item) for item in value]
+        return [_tidy(item, keep_nulls, depth + 1) for item in value]
     if isinstance(value, dict):
-        return {_tidy(key): _tidy(item) for key, item in value.items()}
+        items = (pair for pair in value.items() if keep_nulls or not _is_null(pair[1]))
+        return {_tidy(key): _tidy(item, keep_nulls, depth + 1) for key, item in items}
     return value
-
-
-def check_problem(
-    value: object, world: World[Any] | None
-) -> tuple[World[Any], Problem, str | None]:
-    if not isinstance(value, dict):
-        raise InputError(f"a problem is a JSON object, not {json.dumps(value):.40}")
-    answer = value.get("answer")
-    if not isinstance(answer, str | None):
-        raise InputError("answer: must be text")
-    ignored = ("answer", "expect", "note")
-    problem = _tidy({k: v for k, v in value.items() if k not in ignored and v is not None})
-    if world is None and "world" not in problem:
-        raise InputError("world: is required")
-    name = str(problem.get("world") or (world and world.name))
-    world = world or BUILT_IN.get(name.casefold())
-    if world is None:
-        raise unknown("world", name, BUILT_IN)
-    if name.casefold() != world.name.casefold():
-        raise InputError(f"the problem is of the world {name!r}, not {world.name!r}")
-    problem = {"variant": world.variants[0], **problem, "world": world.name}
-    if problem["variant"] not in world.variants:
-        raise unknown("variant", problem["variant"], world.variants)
-    actions = {plain(action): action for action in world.actions(world.start(problem))}
-    if "history" in problem:
-        problem["history"] = [actions.get(plain(str(said)), said) for said in problem["history"]]
-    world.plan(current(world, problem))
-    return world, problem, answer and unicodedata.normalize("NFC", answer)

@@ -35,6 +35,8 @@ def start(problem: Problem, directions: tuple[str, ...], paints: bool) -> State:
     except ValidationError as error:
         raise in_words(error) from None
     grid = _grid(layout, directions)
+    if max(sum(map(len, c)) for c in ([*layout.initial, layout.held], layout.goal)) > MAX_OBJECTS:
+        raise InputError(f"a problem may have at most {MAX_OBJECTS} objects")
     now, wanted = _places([*layout.initial, layout.held]), _places([*layout.goal, []])
     _check_names(layout, now)
     for name, places in wanted.items():
@@ -87,8 +89,6 @@ def _places(contents: list[list[str]]) -> dict[str, Places]:
 
 
 def _check_names(layout: Layout, objects: dict[str, Any]) -> None:
-    if sum(map(len, objects.values())) > MAX_OBJECTS:
-        raise InputError(f"a problem may have at most {MAX_OBJECTS} objects")
     names = Counter(map(str.casefold, (*layout.containers, *objects)))
     if len(names) < names.total():
         raise InputError(
