@@ -1,88 +1,159 @@
-"""The action that one clause of an answer names, in PDDL's form or in the templates' words."""
+"""The action that one step of an answer names, in PDDL's form or in the templates' words."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from worldprobe.worlds.pddl.grounding import Setting
+from worldprobe.worlds.pddl.state import State
 from worldprobe.worlds.pddl.templates import Template, Templates
 from worldprobe.worlds.pddl.wording import names, say
-from worldprobe.worlds.text import plain
+from worldprobe.worlds.text import Unread, plain
 
-_ARTICLES = {"the", "a", "an"}
-_SYNONYMS = {"onto": "on", "into": "in"}
 _WORD = re.compile(r"[^\W_]+")
+_ARTICLES = {"the", "a", "an"}
+_SYNONYMS = {"onto": "on", "atop": "on", "into": "in", "inside": "in", "off": "from"}
+_LINKS = {"on", "top", "of", "in", "at", "from", "to", "with"}
+"""What may stand between two names where the template has nothing."""
+_NO_NAME = re.compile(r"\b(?:it|them|both|all|each|other|top|bottom|or|and)\b")
+
+Gaps = list[list[str]]
+"""The words before, between and after the names of a sentence."""
+
+
+def verbs(templates: Templates) -> set[str]:
+    """The first words of the actions' names and sentences. `pick-up` also gives `pickup`."""
+    found = set(templates.actions)
+    for schema, template in templates.actions.items():
+        found.add(template.texts[0].casefold().split()[0])
+        for opening in map(_WORD.findall, (schema, template.texts[0].casefold())):
+            words = [word for word in opening if word not in _ARTICLES] or opening
+            found |= {words[0], "".join(words)}
+    return found
+
+
+class Reader:
+    """Reads steps about the objects of one setting."""
+
+    def __init__(self, templates: Templates, setting: Setting) -> None:
+        self._templates, self._actions = templates, setting.actions
+        self._arities = {schema.name: len(schema.parameters) for schema in setting.domain.schemas}
+        self._exact: dict[str, list[str]] = {}
+        for action in self._actions:
+            self._exact.setdefault(plain(say(templates, action)), []).append(action)
+        named = {name.casefold(): own for own, name in names(templates, setting).items()}
+        # "red" stands for "red block", where no other name starts with it.
+        stems = [name.rpartition(" ")[0] for name in named]
+        own = zip(stems, named.values(), strict=True)
+        named = {stem: o for stem, o in own if stem and stems.count(stem) == 1} | named
+        self._namings = [named, {identifier: identifier for identifier in setting.types} | named]
+        self._kinds = {"block", *setting.domain.parents, *(name.split()[-1] for name in named)}
+        self._kinds |= {atom[0] for atom in setting.statics if len(atom) == 2}
+        """Nouns that may stand beside a name, as in "block a"."""
+        self._places = {
+            schema.name: {
+                word
+                for atom, true in (*schema.precondition, *schema.effect)
+                if true and atom[0] != "="
+                for word in _words(templates.facts[atom[0]].texts[-1])[1:][-1:]
+            }
+            for schema in setting.domain.schemas
+        }
+        self.phrases = [*self._exact, *self._actions, *(self._namings[1].keys() - _ARTICLES)]
+
+    def action(self, step: str, state: State) -> str:
+        """A step that has the form of an action, but is none, stays as it is and so is illegal."""
+        text = plain(step)
+        bare = " ".join(re.sub(r"[(),]", " ", text).split())
+        if text in self._exact:
+            return _the_legal_one(self._exact[text], state) or Unread(text)
+        if (schema := bare.partition(" ")[0]) in self._arities and (
+            {*bare.split()} - {schema} <= state.setting.types.keys()
+        ):
+            return bare
+        for naming in self._namings:
+            found = self._fitting(*_cut(bare, naming))
+            if found and len({say(self._templates, action) for action in found}) == 1:
+                return _the_legal_one(found, state) or Unread(text)
+            if found is not None:
+                return Unread(text) if found else bare
+        return bare if self._has_unknown_names(bare) else Unread(text)
+
+    def _fitting(self, gaps: Gaps, objects: list[str]) -> list[str] | None:
+        """The actions of the templates that the words fit best, or None if they fit none."""
+        missing = {}
+        for schema, template in self._templates.actions.items():
+            own = [_words(text) for text in template.texts]
+            needed = [own[0] + _words(schema), *own[1:], *[[]] * len(gaps)]
+            said = [
+                [word for word in gap if word in words or word not in self._kinds]
+                for gap, words in zip(gaps, needed, strict=False)
+            ]
+            # In "put down the red block on the table", the place that the action implies is spare.
+            places = [[link, place] for link in ("on", "from") for place in self._places[schema]]
+            if len(said) == len(own) and said[-1][-2:] in places and said[-1][-1] not in own[-1]:
+                del said[-1][-2:]
+            bare = len(objects) == self._arities[schema] and not any(said[1:])
+            if bare and "".join(said[0]) == "".join(_words(schema)):
+                return [*{" ".join([schema, *objects])} & self._actions.keys()]
+            if (count := _missing(said, own)) is not None:
+                missing[schema] = count
+        fewest = min(missing.values(), default=0)
+        best = {s: self._templates.actions[s].blanks for s in missing if missing[s] == fewest}
+        found = [
+            action
+            for action, (schema, *arguments) in ((a, a.split()) for a in self._actions)
+            if schema in best and [arguments[i] for i in best[schema][: len(objects)]] == objects
+        ]
+        return found if best else None
+
+    def _has_unknown_names(self, text: str) -> bool:
+        """Whether the text is an action's sentence or PDDL form, with objects that do not exist."""
+        verb, *rest = text.split()
+        if _NO_NAME.search(text.replace("on top of", "on")):
+            return False
+        if verb in self._templates.actions and not {*rest} & (_LINKS | {"the"}):
+            return True
+        return any(_form(t).fullmatch(text) for t in self._templates.actions.values())
 
 
 def _words(text: str) -> list[str]:
     return [_SYNONYMS.get(w, w) for w in _WORD.findall(text.casefold()) if w not in _ARTICLES]
 
 
-def verbs(templates: Templates) -> set[str]:
-    """The first words of the actions' names and sentences, with `pickup` for `pick up`."""
-    found = set(templates.actions)
-    for template in templates.actions.values():
-        found |= {template.texts[0].casefold().split()[0], "".join(_words(template.texts[0]))}
-    return found - {""}
+def _cut(text: str, naming: dict[str, str]) -> tuple[Gaps, list[str]]:
+    """The words round the names, and the objects that the names stand for."""
+    present = sorted((name for name in naming if name in text), key=len, reverse=True)
+    pieces = re.split(rf"(?<= )({'|'.join(map(re.escape, present)) or '(?!)'})(?!\S)", text)
+    return [_words(piece) for piece in pieces[::2]], [naming[name] for name in pieces[1::2]]
 
 
-class Reader:
-    """Reads clauses about the objects of one setting."""
-
-    def __init__(self, templates: Templates, setting: Setting) -> None:
-        self._templates, self._actions = templates, setting.actions
-        named = {name.casefold(): own for own, name in names(templates, setting).items()}
-        # "red" stands for "red block", where no other name starts with it.
-        stems = [name.rpartition(" ")[0] for name in named]
-        own = zip(stems, named.values(), strict=True)
-        self._objects = {stem: o for stem, o in own if stem and stems.count(stem) == 1} | named
-        longest_first = sorted(self._objects, key=len, reverse=True) or ["(?!)"]
-        self._name = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, longest_first))})(?![\w-])")
-        self._places = {
-            word
-            for template in templates.facts.values()
-            for word in _words(template.texts[-1])[1:][-1:]
-        }
-        self._exact: dict[str, list[str]] = {}
-        for action in self._actions:
-            self._exact.setdefault(plain(say(templates, action)), []).append(action)
-
-    def action(self, clause: str) -> str:
-        """A clause that fits no action, or several, stays as it is, and so is illegal."""
-        text = plain(clause)
-        bare = " ".join(re.sub(r"[(),]", " ", text).split())
-        if bare in self._actions and text not in self._exact:
-            return bare
-        found = self._exact.get(text) or self._loosely(text)
-        return found[0] if len(found) == 1 else bare
-
-    def _loosely(self, text: str) -> list[str]:
-        pieces = self._name.split(text)
-        gaps = [_words(piece) for piece in pieces[::2]]
-        objects = [self._objects[name] for name in pieces[1::2]]
-        # In "put down the red block on the table", the place that a fact names adds nothing.
-        placed = (
-            len(gaps[-1]) == 2 and gaps[-1][0] in ("on", "from") and gaps[-1][1] in self._places
-        )
-        found = []
-        for schema, template in self._templates.actions.items():
-            if _fits(template, gaps) or (objects and placed and _fits(template, [*gaps[:-1], []])):
-                named = (self._templates.name(own) for own in objects)
-                sentence = template.texts[0] + "".join(map(str.__add__, named, template.texts[1:]))
-                found += [a for a in self._exact.get(plain(sentence), ()) if a.split()[0] == schema]
-            elif "".join(gaps[0]) == "".join(_words(schema)) and not any(gaps[1:]):
-                found += {" ".join([schema, *objects])} & self._actions.keys()
-        return found
+def _form(template: Template) -> re.Pattern[str]:
+    return re.compile(r"\S+(?: \S+)?".join(re.escape(text.casefold()) for text in template.texts))
 
 
-def _fits(template: Template, gaps: list[list[str]]) -> bool:
-    """Whether the words round the names are the template's. Between names some may be missing."""
-    own = [_words(text) for text in template.texts]
-    if len(own) != len(gaps):
-        return False
-    outer = "".join(gaps[0] + gaps[1:][-1] if gaps[1:] else gaps[0])
-    wanted = "".join(own[0] + own[1:][-1] if own[1:] else own[0])
-    between = zip(gaps[1:-1], own[1:-1], strict=True)
-    return outer == wanted and all({*said} <= {*words} for said, words in between)
+def _missing(said: Gaps, own: Gaps) -> int | None:
+    """How many of a template's words and last blanks a step leaves out. None if it is another."""
+    if len(said) > len(own) or (len(said) == 1 < len(own)):
+        return None
+    # A particle may stand on either side of the names: "pick up the hat", "pick the hat up".
+    outer, wanted = (gaps[0] + (gaps[-1] if gaps[1:] else []) for gaps in (said, own))
+    joined = "".join(outer) == "".join(wanted)
+    if not (joined or (outer[:1] == wanted[:1] and {*outer} <= {*wanted})):
+        return None
+    between = [word for gap in said[1:-1] for word in gap]
+    for words, allowed in zip(said[1:-1], own[1:], strict=False):
+        if not {*words} <= ({*allowed} or _LINKS) or (words and not {*words} - {"top", "of"}):
+            return None
+    if not any(own[1:]) and re.search(r"\bto\b.*\bfrom\b", " ".join(between)):
+        return None  # the names are not in the usual order, and nothing tells the right one
+    return (0 if joined else len({*wanted} - {*outer})) + len(own) - len(said)
+
+
+def _the_legal_one(actions: Sequence[str], state: State) -> str | None:
+    """Several actions may share a sentence. It is unclear only if they lead to different states."""
+    legal = {after: a for a in reversed(actions) if (after := state.after(a)) is not None}
+    return None if len(legal) > 1 else next(iter(legal.values()), actions[0])
 
 
 @lru_cache(maxsize=64)

@@ -114,8 +114,11 @@ class PddlWorld(World[State]):
     def verbs(self, state: State) -> Iterable[str]:
         return understanding.verbs(self.templates)
 
+    def verbatim(self, state: State) -> Iterable[str]:
+        return understanding.reader(self.templates, state.setting).phrases
+
     def understand(self, sentence: str, state: State, problem: Problem) -> list[str]:
-        return [understanding.reader(self.templates, state.setting).action(sentence)]
+        return [understanding.reader(self.templates, state.setting).action(sentence, state)]
 
     def identity(self, problem: Problem) -> str:
         return write_problem(self.start(problem))
