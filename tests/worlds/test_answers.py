@@ -14,6 +14,7 @@ from worldprobe.worlds.catalogue import BUILT_IN
 RECORDED = list(
     map(json.loads, Path(__file__).with_name("answers.jsonl").read_text("utf-8").splitlines())
 )
+CHAT = Path(__file__).with_name("chat.txt").read_text("utf-8").split("\n=== ")[1:]
 GRIPPER = BUILT_IN["gripper"]
 PROBLEM = {
     "containers": ["Box A", "Crate B", "Basket C"],
@@ -136,7 +137,7 @@ UNREADABLE = [
     "Grab the key. Go right or left. Put the key.",
     "Grab the key. Go right? Put the key.",
     "Grab the key. If you like, go right. Put the key.",
-    "Grab the key. Carefully go left. Go right. Put the key.",
+    "Grab the key. Gently go left. Go right. Put the key.",
     "Grab the key. Go right. Put the key in Drawer D.",
     "Grab the key. Go right. Put the key anywhere but in Crate B.",
     '["grab key", "teleport", "go right", "put key"]',
@@ -174,6 +175,25 @@ def test_a_wrong_plan_is_read_and_fails(answer):
 def test_a_step_that_cannot_be_read_is_not_passed_over(answer):
     found, actions = verdict(answer)
     assert (found.readable, found.legal, found.success) == (False, False, False), actions
+
+
+@pytest.mark.parametrize("case", CHAT, ids=range(len(CHAT)))
+def test_a_chat_answer_gets_its_verdict(case):
+    head, _, answer = case.partition("\n")
+    for name, text in {"@PLAN": PLAN, "@LIST": LIST, "@BAD": BAD_LIST}.items():
+        answer = answer.replace(name, text.rstrip())
+    found, actions = verdict(answer, PROBLEM | {"history": ["grab key"] * ("holding" in head)})
+    met = {
+        "right": found.optimal,
+        "prose": found.optimal or not found.readable,
+        "fails": not found.success,
+    }
+    assert met[head.split()[0]], (answer, actions)
+
+
+@pytest.mark.parametrize("tail", ["99 times ", "(twice) ", "and the key ", "(", '{"a": ', "<a>"])
+def test_an_answer_that_runs_in_a_loop_is_judged(tail):
+    assert not verdict(f"Grab the key. Go right {tail * 1500}")[0].success
 
 
 @pytest.mark.parametrize(

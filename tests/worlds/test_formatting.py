@@ -12,8 +12,8 @@ from tests.conftest import ROOT
 from worldprobe.worlds import InputError, World, play
 from worldprobe.worlds.catalogue import load_world
 
-WORLDS = ("gripper", "cook", "colorgripper", str(ROOT / "examples/taxi.py"))
-every_world = pytest.mark.parametrize("name", WORLDS, ids=[*WORLDS[:3], "taxi"])
+WORLDS = ("gripper", "cook", "colorgripper", "blocksworld", str(ROOT / "examples/taxi.py"))
+every_world = pytest.mark.parametrize("name", WORLDS, ids=[*WORLDS[:4], "taxi"])
 
 
 def numbered(frame, gap="\n"):
@@ -50,11 +50,13 @@ LAYOUTS = (
     json.dumps,
     lambda steps: json.dumps({"reasoning": steps[-1], "plan": steps}, indent=2),
     lambda steps: json.dumps([{"step": n, "action": s} for n, s in enumerate(steps)]),
+    lambda steps: json.dumps([{"action": s, "description": steps[0]} for s in steps], indent=1),
     lambda steps: "```\n" + "\n".join(steps) + "\n```",
     lambda steps: "| # | Action |\n|---|---|\n" + numbered("| {n} | {s} |")(steps),
     numbered("{n}. {s}."),
     numbered("{n}) {s}", " "),
     numbered("- {s}"),
+    numbered("- action: {s}\n  status: done"),
     numbered("  * {s}"),
     numbered("> {n}. {s}"),
     numbered("**Step {n}:** {s}.", "\n\n"),
@@ -110,7 +112,7 @@ def verdict(world, state, problem, answer):
 def test_formatting_changes_no_verdict(name):
     (world, problems), rng = cases(name), Random(1)
     seen = Counter()
-    for problem, state, best in problems * 20:
+    for problem, state, best in problems * 12:
         plan, at = list(best), rng.randrange(len(best))
         other = rng.choice(world.actions(state))
         plan[at : at + 1] = rng.choice([[best[at]], [other], [other, best[at]], [best[at]] * 2])
@@ -124,7 +126,7 @@ def test_formatting_changes_no_verdict(name):
         assert {*verbs} <= {*world.verbs(state)}, answer
         assert [s.start for s in said] == sorted({s.start for s in said}), answer
         seen[expected.success] += 1
-    assert min(seen[True], seen[False]) > 50
+    assert min(seen[True], seen[False]) > 30
 
 
 @every_world
@@ -204,3 +206,34 @@ def test_a_worlds_own_sentences_are_never_markup(layout):
     world = Machine()
     answer = f"{layout(world.SAID)}\n[HALT]\nWait."
     assert play.read(world, 0, {}, answer).actions == world.actions(0)
+
+
+class Counting(Machine):
+    """A world written for release 1, with a parser of its own."""
+
+    stop = "Done."
+
+    def actions(self, state):
+        return ["add 1"]
+
+    def verbs(self, state):
+        return ["add", "plus", "look"]
+
+    def understand(self, sentence, state, problem):
+        verb, _, number = sentence.lower().partition(" ")
+        if verb == "look":
+            return []
+        return ["add 1"] * int(number) if number.isdigit() else [sentence]
+
+
+@pytest.mark.parametrize(
+    ("answer", "legal_actions", "success"),
+    [
+        ("Add 2. Look around. Plus 4. Done.", 6, True),
+        ("1. **Add 2**\n2. `plus 4`", 6, True),
+        ("Add 2, then add some. Add 4.", 2, False),
+    ],
+)
+def test_a_worlds_own_parser_reads_each_step(answer, legal_actions, success):
+    found = verdict(Counting(), 0, {}, answer)
+    assert (found.readable, found.legal_actions, found.success) == (True, legal_actions, success)

@@ -41,7 +41,7 @@ def judge(out: Path, world: WorldRef, episodes: Path, answers: list[Path]) -> st
             "starts": [s.start for s in probed],
             "verb_ends": [s.verb_end for s in probed],
         }
-        verdict = play.judge(rules, state, actions, reading.readable)
+        verdict = play.judge(rules, state, actions, reading.readable, episode.optimal_length)
         columns: dict[str, Any] = vars(episode) | own._asdict() | followed | verdict._asdict()
         why = failure(verdict, len(actions), own.cut_off)
         judged.append(Judged(**columns, actions=actions, failure=why))

@@ -123,7 +123,7 @@ class World(ABC, Generic[S]):
     def understand(self, sentence: str, state: S, problem: Problem) -> Sequence[str]:
         """The actions in a sentence that starts with a verb. An unknown one stays unknown.
 
-        `state` is the one that the answer has reached. No actions mean that it cannot be read.
+        `state` is the one that the answer has reached. A sentence without actions is passed over.
         """
         for action in self.actions(state):
             if plain(sentence) in (plain(self.say(action, True)), plain(self.say(action, False))):

@@ -48,10 +48,15 @@ def parse(world: World[S], state: S, problem: Problem, answer: str) -> list[Said
     return read(world, state, problem, answer).said
 
 
-def judge(world: World[S], state: S, actions: list[str], readable: bool = True) -> Verdict:
-    """An empty plan is legal only where the goal holds already."""
+def judge(
+    world: World[S], state: S, actions: list[str], readable: bool = True, fewest: int | None = None
+) -> Verdict:
+    """An empty plan is legal only where the goal holds already.
+
+    `fewest` is the length of an optimal plan, which saves a search if it is known.
+    """
     states = walk(world, state, actions)
     legal = readable and len(actions) == len(states) - 1 and (bool(actions) or world.solved(state))
     success = legal and world.solved(states[-1])
-    optimal = success and len(actions) == len(world.plan(state))
+    optimal = success and len(actions) == (len(world.plan(state)) if fewest is None else fewest)
     return Verdict(legal, success, optimal, len(states) - 1, readable)

@@ -1,4 +1,4 @@
 """The grammar of answers, which is the same for every world.
 
-An answer passes through `masking`, `markup`, `clauses`, `drafts` and `reading`, in that order.
+An answer passes through `masking`, `markup` with `fields`, `clauses`, `drafts` and `reading`.
 """

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from worldprobe.worlds.answers import words
+from worldprobe.worlds.answers import fields, words
 from worldprobe.worlds.answers.masking import STOP, Masked, Piece, pattern
 
 FENCE = "\f"
@@ -12,7 +12,6 @@ FENCE = "\f"
 UNFINISHED = pattern(rf"<({words.REASONING})>(?!(?s:.*)</\1>)")
 """A block of reasoning that never ends."""
 
-_STRING = r'"(?:[^"\\]|\\.)*+"'
 _ASIDE = rf"(?:{words.REASONING}|{words.REMARK})"
 _LINE_START = r"^[ #>•+-]*+(?:\w+ )?"
 _NEXT_PLAN = rf"(?:\w+ )?(?:{words.PLAN}|action) ?:"
@@ -21,22 +20,30 @@ _Rule = tuple[str, *tuple[str | int, ...]]
 """A pattern, and what takes its place: texts, and groups by their numbers."""
 
 _REASONING: tuple[_Rule, ...] = (
+    (r"\r\n?|<br ?/?>", "\n"),
     (r"(?s:\A.*<\|channel\|>final<\|message\|>)", ""),
-    (r"<\|channel\|>analysis", "<think>"),
-    (r"\[(/?)think\]", "<", 1, "think>"),
-    (rf"<({_ASIDE})>(?s:.*?)(?:</\1>|(?=<answer>)|\Z)", "\n"),
+    (r"<\|channel\|>analysis|<\|begin_of_thought\|>|\Athinking\.\.\.$", "<think>"),
+    (r"<\|end_of_thought\|>|\.\.\.(?:done|@stop) thinking\.", "</think>"),
+    (r"[\[◁](/?)think[\]▷]|<(/?)\w++:think>", "<", 1, 2, "think>"),
+    (rf"<details>\s*+<summary>[^<]{{0,40}}{words.REASONING}(?s:.*?)(?:</details>|\Z)", "\n"),
+    (rf"<({_ASIDE})(?: [^<>]*+)?>(?s:.*?)(?:</\1>|(?=<answer>)|\Z)", "\n"),
     (rf"(?s:\A.*</{words.REASONING}>)", ""),
-    (rf'"(?:\w+_)?{_ASIDE}"\s*:\s*(?:{_STRING}|\[(?:{_STRING}|[\s,])*+\])', ""),
-    (r"~~[^~\n]+~~|<(del|s)>[^<]*</\1>", ""),
+    (rf'"(?:\w+_)?{_ASIDE}"\s*+:\s*+(?:{fields.STRING}|\[(?:{fields.STRING}|[\s,])*+\])', ""),
+    (r"~~[^~\n]+~~|<(del|s)>[^<]*</\1>|^.*\(already (?:@stop|applied|completed)\)", ""),
+    # These are comments, in PDDL and in other code.
+    (r"""^ *+;.*|(?<=\)) ++;(?! *+\(?@verb[^();\n]*+[()]).*|(?<=[)"',]) ++(?:#|//) .*""", ""),
 )
 _DECORATION: tuple[_Rule, ...] = (
-    (r"\r\n?|<br ?/?>", "\n"),
     (r"\t", "    "),
     (r"[^\S\n ]", " "),
     (r"^ *(?:```|~~~)[\w+-]* *\n((?s:.*?))(?:```|~~~|\Z)", f"{FENCE}\n", 1, "\n"),
-    (r"-+&gt;|[-=]+>|[→⇒⟶⟹➜➔➡»]|\\(?:(?:long)?rightarrow|to)\b|(?<=\w) >+ |\\\\", " ; "),
+    (
+        r"(?<![-=])[-=]++(?:>|&gt;)|[→⇒⟶⟹➜➔➡»]|\\(?:(?:long)?rightarrow|to)\b|(?<=\w) >+ |\\\\",
+        " ; ",
+    ),
+    (r" [/&]+ (?=@verb)|[。\uff1b]", "; "),
     (r"\\boxed\{", "\nanswer: "),
-    (r"\\item\b", "\n- "),
+    (r"\\item\b|[①-⑳]", "\n- "),
     (r"\\(?:begin|end)\{\w+\}|\\[()\[\]]|[$\\`\u200b\ufeff\ufe0f]", ""),
     (r"\b(?:text|math)(?:bf|it|tt|rm)?\{([^{}]*)\}", 1),
     (r"\[([^][\n]+)\]\([^()\s]*[/#][^()\s]*\)", 1),
@@ -48,15 +55,26 @@ _DECORATION: tuple[_Rule, ...] = (
     (r"[\u2600-\u27bf\U0001f300-\U0001faff]", "•"),
 )
 _STRUCTURE: tuple[_Rule, ...] = (
+    (r"<(?:final_)?answer>", "\nfinal answer:\n"),
     (r"\[(plan|answer)\]", "\n", 1, ":\n"),
     (r"\[(?:plan[ _]end|end[ _](?:of )?plan|/plan|/answer)\]", f"\n{STOP}\n"),
     (r"</(?:(?:final_)?answer|plan|solution)>|<\|\w*(?:end|eot|return)\w*\|>", f"\n{STOP}\n"),
     (r"<li>", "\n- "),
     (r"</?(?:[ou]l|p|div|pre|table|t[rdh]|thead|tbody)>|</[\w-]+>|<\|\w+\|>", ";"),
-    (r"<([\w-]+)( [^<>\n]*?)/?>", ";", 1, ":", 2, "}"),
-    (r"<([\w-]+)/?>", ";", 1, ":"),
-    (r"""(?<=["']) *,|(?<=["']) (?=\w+=)|,(?= *(?:["'{[]|\w+ ?[:=]))""", ";"),
+    (r"<([\w-]++)(?: [^<>\n]*+)?/?>", ";", 1, ":"),
+    (r"""(?<=["']) *,|,(?= *(?:["'{[]|\w+ ?[:=]))""", ";"),
     (r"""["“”„«]|(?<!\w)['\u2018\u2019]|['\u2019](?!\w)""", ""),
+    (r"(\(@verb[^()\n]*+\)) *+(?=\()", 1, "\n"),
+    (rf"\b({words.PLAN}) (?:is|are) (?=@verb)", 1, ": "),
+    (r"(@verb(?: up| down)?)(?:: *+|,)(?!@verb)(?=\w)", 1, " "),
+    (r"\n ++(?:- )?(?:destination|target): ", "; to "),
+    # A place before a step goes to its end, as in "At Box A, grab the key".
+    (
+        r"(?:(?<![^\W\d] )|(?<=then |once )|(?<=and |now ))"
+        r"(?:\b(?:while )?(?:at|in|from) (?:the )?(@name)[,:]|(@name):) "
+        r"(@verb(?:(?! and | then | - )[^.,;(\n])*+)",
+        *(3, " at ", 1, 2),
+    ),
     # A remark in the middle of a step goes to its end.
     (r"(?<=\w) (\([^()\n]*\))( (?:on|onto|in|into|from|to|at) [^.,;(\n]*)", 2, " ", 1),
     (rf"{_LINE_START}{_ASIDE}(?: \d+)? ?: *+[^\n]+?(?=$|\b{_NEXT_PLAN})", ""),
@@ -70,11 +88,6 @@ _STRUCTURE: tuple[_Rule, ...] = (
 _RULES = [
     [(pattern(old), new) for old, *new in rules] for rules in (_REASONING, _DECORATION, _STRUCTURE)
 ]
-_CALL = pattern(r"(?:\b\w+\.)?(@verb[\w-]*+)\(([^()\n]*)\)")
-_ARGUMENT = pattern(r"(?:\w+ ?[=:] ?)?([^,\"' ][^,\"']*)")
-_TABLE = pattern(r"^(.*\|.*)\n[ |:]*+-[ |:-]*+\n((?:.*\|.*\n?)+)")
-_CELL = re.compile(r"(?:^ *\||\||^) *+([^|\n]*?) *(?=\||$)")
-_STARTS_STEP = pattern(r"(?:\w+\W+)??@verb")
 _NUMBER = pattern(r"(?<!\S)(?:step |\()?(\d{1,3})[.):] (?=\S)")
 _LINE = re.compile(r".+")
 
@@ -83,45 +96,10 @@ def strip(text: Masked) -> Masked:
     reasoning, decoration, structure = _RULES
     for old, new in (*reasoning, *decoration):
         text = text.replace(old, *new)
-    text = text.rewrite(_CALL, _call).rewrite(_TABLE, _table)
+    text = fields.as_sentences(text)
     for old, new in structure:
         text = text.replace(old, *new)
     return text.rewrite(_LINE, _numbered)
-
-
-def _call(call: re.Match[str]) -> Iterator[Piece]:
-    """`put(key, into="Box A")` becomes `put key Box A;`."""
-    yield call.span(1)
-    for argument in _ARGUMENT.finditer(call.string, *call.span(2)):
-        if not argument[1].endswith("="):
-            yield from (" ", argument.span(1))
-    yield ";"
-
-
-def _table(table: re.Match[str]) -> Iterator[Piece]:
-    """Each row becomes an item, of the column with the most steps and the columns of arguments."""
-    heads = [cell[1] for cell in _CELL.finditer(table[1])]
-    rows = [
-        [
-            (line.start() + cell.start(1), line.start() + cell.end(1))
-            for cell in _CELL.finditer(line[0])
-        ]
-        for line in _LINE.finditer(table.string, *table.span(2))
-    ]
-    steps = [
-        sum(bool(_STARTS_STEP.match(table.string, *row[i])) for row in rows if i < len(row))
-        for i in range(len(heads))
-    ]
-    if not any(steps):
-        return
-    named = [i for i, head in enumerate(heads) if steps[i] and words.STEP_LABEL.fullmatch(head)]
-    action = max(named or range(len(heads)), key=steps.__getitem__)
-    for row in rows:
-        yield from ("- ", *row[action : action + 1])
-        for i, (head, cell) in enumerate(zip(heads, row, strict=False)):
-            if i != action and (role := words.ROLE.search(head)):
-                yield from (f"; {role[0]}: ", cell)
-        yield "\n"
 
 
 def _numbered(line: re.Match[str]) -> Iterator[Piece]:

@@ -88,7 +88,8 @@ def mask(answer: str, phrases: Iterable[str], verbs: Iterable[str], stop: str) -
 
 def _unescaped(answer: str) -> Masked:
     """JSON's escapes become one character each, so that a name is found whichever way it is spelt."""
-    letters, dropped = list(answer), set[int]()
+    # GPT-OSS's answer has no gap after its reasoning, once the special tokens are removed.
+    letters, dropped = list(answer.replace("assistantfinal", "</think>      ")), set[int]()
     for escape in _ESCAPE.finditer(answer):
         letter = chr(int(escape[1], 16)) if escape[1] else ";"
         letters[escape.start()] = letter if letter.isprintable() else " "

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Generic, NamedTuple
 
 from worldprobe.worlds.answers import drafts, markup, words
-from worldprobe.worlds.answers.clauses import Clause, clauses
+from worldprobe.worlds.answers.clauses import STEPS, Clause, clauses
 from worldprobe.worlds.answers.masking import VERB, Masked, mask, pattern
 from worldprobe.worlds.base import Problem, S, World
 from worldprobe.worlds.text import Unread, plain
 
-_REPEATED = pattern(rf"(.+?),? (?:again|once more|one more time|({words.COUNT}))")
+_REPEATED = pattern(rf",? (?:again|once more|one more time|({words.COUNT}))\Z")
 _TIMES = {"twice": 2, "thrice": 3, "two": 2, "three": 3, "four": 4, "five": 5}
 _AND = pattern(r",? (?:and then|and|then) |, ")
 _PRONOUN = pattern(r"\A(@verb (?:up |down )?)(it|them|both)\b")
@@ -44,6 +44,8 @@ def read(world: World[S], state: S, problem: Problem, answer: str) -> Reading:
     names = [name for kind in world.entities(state).values() for name in kind]
     masked = mask(answer, [*names, *world.verbatim(state)], world.verbs(state), world.stop)
     found = clauses(markup.strip(masked))
+    folded = masked.answer.casefold()
+    names = [name for name in names if name.casefold() in folded]
     reader = _Reader(world, state, problem, names)
     for part in drafts.plan(found):
         again = _Reader(world, state, problem, names)
@@ -76,26 +78,31 @@ class _Reader(Generic[S]):
                 last = None
                 continue
             actions = self._actions(clause, self.state)
-            if clause.title and any(isinstance(action, Unread) for action in actions):
-                if clause.kind in ("step", "aim"):
-                    continue
+            remark = (
+                clause.gloss and clause.kind in STEPS and not clause.firm and not clause.ordered
+            )
+            if (clause.title or remark) and any(isinstance(action, Unread) for action in actions):
+                continue
             last = clause, self.state, actions
-            self._take(clause.body, actions)
+            self._take(clause, actions)
         return [said.action for said in self.said]
 
     def _restates(self, clause: Clause, above: Clause, state: S, actions: list[str]) -> bool:
         """Whether a step says again what the step above it said, as the text under a heading does."""
         reworded = plain(clause.body.words()) != plain(above.body.words())
-        if clause.depth <= above.depth or not (reworded or above.depth < 0):
+        further = clause.ordered or words.FURTHER.search(clause.body.text)
+        if clause.depth <= above.depth or (further and above.depth >= 0):
+            return False
+        if not (reworded or above.depth < 0):
             return False
         return self._actions(clause, state) == actions
 
     def _actions(self, clause: Clause, state: S) -> list[str]:
         sentence = clause.body.words()
-        if clause.kind not in ("step", "aim") or clause.body.text.split()[0].strip(VERB):
+        if clause.kind not in STEPS or clause.body.text.split()[0].strip(VERB):
             return [Unread(plain(sentence))]
         whole = self._understand([sentence], state)
-        simple = list(self._simplified(clause.body))
+        simple = self._simplified(clause.body)
         if simple == [sentence] or self._after(state, whole) is not None:
             return whole
         return self._understand(simple, state)
@@ -104,7 +111,7 @@ class _Reader(Generic[S]):
         actions: list[str] = []
         for sentence in sentences:
             meant = self.world.understand(sentence, state, self.problem)
-            actions += meant or [Unread(plain(sentence))]
+            actions += meant
             after = self._after(state, meant)
             state = state if after is None else after
         return actions
@@ -117,18 +124,20 @@ class _Reader(Generic[S]):
             state = following
         return state
 
-    def _simplified(self, step: Masked) -> Iterator[str]:
+    def _simplified(self, step: Masked) -> list[str]:
         """The step as sentences without repetition, pronouns or a list of objects."""
+        if (repeated := _REPEATED.search(step.text)) and " and " not in step.text:
+            count = (repeated[1] or "1").lower().strip("x\u00d7 ").split()[0]
+            times = _TIMES.get(count) or int(count[:9])
+            if 0 < times <= MAX_REPEATS:
+                return [*self._spelt_out(step.part(0, repeated.start()))] * times
+        return [*self._spelt_out(step)]
+
+    def _spelt_out(self, step: Masked) -> Iterator[str]:
         verb = step.words().split()[0]
         gaps = list(_AND.finditer(step.text))
         bounds = zip([0, *(g.end() for g in gaps)], [*(g.start() for g in gaps), None], strict=True)
         parts = [step.part(start, end) for start, end in bounds]
-        if repeated := _REPEATED.fullmatch(step.text):
-            count = (repeated[2] or "1").lower().split()[0].strip("x\u00d7") or repeated[2][1:]
-            times = _TIMES.get(count) or int(count[:9])
-            if not gaps and 0 < times <= MAX_REPEATS:
-                yield from [*self._simplified(step.part(*repeated.span(1)))] * times
-                return
         if (pronoun := _PRONOUN.match(step.text)) and self.objects:
             run = [self.objects[-1]]
             for earlier in reversed(self.objects[:-1]):
@@ -143,7 +152,10 @@ class _Reader(Generic[S]):
         else:
             yield step.words()
 
-    def _take(self, step: Masked, actions: list[str]) -> None:
+    def _take(self, clause: Clause, actions: list[str]) -> None:
+        step = clause.body
+        # An aim or a remark may only look ahead, so it does not prove that the plan is wrong.
+        sure = clause.kind != "aim" and (clause.ordered or not clause.gloss)
         origins = [origin for origin in step.origins[: len(step.text.split()[0])] if origin >= 0]
         start, end = (origins[0], origins[-1] + 1) if origins else (-1, -1)
         for action in actions:
@@ -153,8 +165,8 @@ class _Reader(Generic[S]):
             if following is not None:
                 self.state = following
             elif self.legal:
-                self.legal, self.readable = False, not isinstance(action, Unread)
-        for sentence in list(self._simplified(step)):
+                self.legal, self.readable = False, sure and not isinstance(action, Unread)
+        for sentence in self._simplified(step):
             verb, _, rest = _PREPOSITION.split(sentence.casefold())[0].partition(" ")
             named = (name for name in self.names if f" {name.casefold()} " in f" {rest} ")
             if name := next(named, None):

@@ -25,7 +25,8 @@ _MOVE = re.compile(
     rf"|(?:(?:in)?to )?(?:the )?(?:next|adjacent|adjoining|neighbou?ring) (?:{_HOLDER})(?: on)?"
     rf"|(?:for |by )?(?P<count>[1-9]\d?|{'|'.join(_NUMBERS)})(?: more)?"
     rf"(?: (?:step|time|position|place|{_HOLDER})s?)?"
-    r"|(?:from|at|in|out of) (?:the )?<(?P<origin>\d+)>|towards? (?:the )?<\d+>"
+    r"|(?:at|in) (?:the )?<(?P<either>\d+)>"
+    r"|(?:from|out of) (?:the )?<(?P<origin>\d+)>|towards? (?:the )?<\d+>"
     r"|(?:(?:to|into|to reach|to get to) )?(?:the )?<(?P<place>\d+)>|back)(?= |$)"
 )
 _HANDLE = re.compile(
@@ -34,7 +35,7 @@ _HANDLE = re.compile(
 )
 _WHERE = re.compile(
     r" (?:(?:from|out of|in|into|inside|on|onto|at|to) )?(?:the |this |your |my )?"
-    rf"(?:<(?P<place>\d+)>|(?:nearby |current |same )?(?:container|room)|t?here"
+    r"(?:<(?P<place>\d+)>|(?:nearby |current |same )?(?:container|room)|t?here|it"
     r"|hands?|inventory)(?= |$)"
 )
 _COLOR = re.compile(r" (?:(?:to|in|with) )?(?:the colou?r )?([a-z]+)(?: paint)?")
@@ -82,8 +83,11 @@ def _move(phrase: str, state: State) -> list[str] | None:
         if origin and int(origin) != state.agent:
             return [f"{action} from {state.containers[int(origin)]}"]
     down, across = OFFSETS[directions[0]]
-    if target and state.grid.offset(state.agent, int(target)) != (down * count, across * count):
-        return [*[action] * (count - 1), f"{action} to {state.containers[int(target)]}"]
+    # "At Box A" may tell where the move starts, or where it ends.
+    away = (int(place) for place in _values(parts, "either") if int(place) != state.agent)
+    for end in (*away, *([int(target)] if target else [])):
+        if state.grid.offset(state.agent, end) != (down * count, across * count):
+            return [*[action] * (count - 1), f"{action} to {state.containers[end]}"]
     return [action] * count
 
 
