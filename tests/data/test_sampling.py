@@ -53,6 +53,26 @@ def test_too_few_distinct_problems_are_refused():
         sample_split(BUILT_IN["gripper"], dataset, "test")
 
 
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"world": "cook", "grid": (4, 4), "moved": 8}, "at least 8 actions.* limit is 40"),
+        ({"plan_length": (2, 1000)}, "1000 is beyond the planner's limit of 40 actions"),
+    ],
+)
+def test_plan_lengths_that_cannot_be_had_are_refused_with_the_limit(tmp_path, settings, message):
+    with pytest.raises(InputError, match=f"plan_length: .*{message}"):
+        synthesize(tmp_path, Dataset(**settings), "test")
+
+
+def test_problems_far_too_long_for_the_planner_do_not_stop_the_short_ones(tmp_path):
+    dataset = Dataset(
+        world="cook", grid=(5, 5), moved=(1, 16), plan_length=(5, 6), variants="base", test=4
+    )
+    synthesize(tmp_path, dataset, "test")
+    assert sorted(e.optimal_length for e in read_episodes(tmp_path)) == [5, 5, 6, 6]
+
+
 def test_detours_are_legal_follow_their_rate_and_are_labelled_by_the_optimal_policy(tmp_path):
     world, extra = BUILT_IN["gripper"], []
     for rate in (0, 0.1, 0.4):

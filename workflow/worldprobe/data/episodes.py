@@ -15,6 +15,7 @@ from worldprobe.io.digests import digest
 from worldprobe.worlds import Problem, World, play
 from worldprobe.worlds.catalogue import is_file, load_world, reference
 from worldprobe.worlds.contract import check_problems
+from worldprobe.worlds.faults import blaming_the_world
 from worldprobe.worlds.pddl.world import PddlWorld
 from worldprobe.worlds.text import render
 
@@ -51,6 +52,7 @@ def make_episode(world: World[Any], problem: Problem, dataset: Dataset, name: st
     )
 
 
+@blaming_the_world()
 def synthesize(out: Path, dataset: Dataset, split: Split) -> str:
     world = load_world(reference(dataset))
     if split in dataset.files:

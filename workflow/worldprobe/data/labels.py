@@ -12,13 +12,18 @@ from worldprobe.config import Split
 from worldprobe.formats.episodes import Episode, read_episodes
 from worldprobe.formats.labels import LABELS, Declaration, column, write_declarations
 from worldprobe.worlds import Predicate, World
+from worldprobe.worlds.base import PlanError
 from worldprobe.worlds.catalogue import WorldRef, load_world
+from worldprobe.worlds.faults import blaming_the_world
 from worldprobe.worlds.pddl.world import PddlWorld
 from worldprobe.worlds.play import current, walk
 
 
 def _slots(predicate: Predicate, state: Any) -> list[Any]:
-    value = predicate.read(state)
+    try:
+        value = predicate.read(state)
+    except PlanError:  # a model's own actions can lead where no plan is found
+        value = None
     slots = list(value or ()) if predicate.slotted else [value]
     if predicate.kind == "set":
         return [None if slot is None else sorted(set(slot)) for slot in slots]
@@ -58,6 +63,7 @@ def label_episode(
         }
 
 
+@blaming_the_world()
 def label(out: Path, world: WorldRef, episodes: dict[Split, Path], slots: dict[str, int]) -> None:
     rules = load_world(world)
     predicates = [replace(p, slots=slots.get(p.name, p.slots)) for p in rules.predicates]

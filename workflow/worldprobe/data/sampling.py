@@ -2,6 +2,7 @@
 
 import zlib
 from collections import Counter
+from dataclasses import dataclass
 from itertools import cycle, islice, product
 from random import Random
 from typing import Any
@@ -9,11 +10,13 @@ from typing import Any
 from worldprobe.config import Dataset, Split
 from worldprobe.errors import InputError
 from worldprobe.worlds import Problem, World
-from worldprobe.worlds.base import PlanError
+from worldprobe.worlds.base import SPARED_SEARCHES, BeyondLimit, PlanError
 from worldprobe.worlds.play import current
 
 PATIENCE = 30_000
 """A split is given up after this many draws in a row bring nothing new."""
+SEARCHES_PER_PROBLEM = 10
+"""For each problem that is found, so many further searches may run into the planner's limit."""
 _OWNERS: tuple[Split, ...] = (*["train"] * 4, "probe", "probe", "validation", "test")  # type: ignore[arg-type]
 
 
@@ -29,24 +32,62 @@ def share_of(split: Split) -> str:
     return f"{_OWNERS.count(split)}/{len(_OWNERS)}"
 
 
+def wanted_lengths(world: World[Any], dataset: Dataset) -> range:
+    """The dataset's `plan_length`, unless the world is sure not to fill it."""
+    shortest, longest = dataset.plan_length
+    for variant in dataset.variants or world.variants:
+        possible = world.plan_lengths(variant, dataset.world_options())
+        if longest >= possible.stop:
+            raise InputError(
+                f"plan_length: {longest} is beyond the planner's limit of {possible.stop - 1} actions"
+            )
+        if shortest < possible.start:
+            raise InputError(
+                f"plan_length: starts at {shortest}, but every plan here has at least "
+                f"{possible.start} actions, and the planner's limit is {possible.stop - 1}; "
+                "lower `moved`, or raise `plan_length`"
+            )
+    return range(shortest, longest + 1)
+
+
+@dataclass
+class Measure:
+    """Finds the lengths of plans, and gives up where too many searches run into their limit."""
+
+    world: World[Any]
+    split: Split
+    beyond: int = 0
+
+    def __call__(self, state: Any, longest: int, found: int) -> int:
+        """It is 0 where no plan is this short. `found` counts the problems kept so far."""
+        try:
+            return self.world.length_within(state, longest)
+        except PlanError as error:
+            self.beyond += isinstance(error, BeyondLimit)
+            if self.beyond > SPARED_SEARCHES + SEARCHES_PER_PROBLEM * found:
+                raise InputError(f"{self.split}: in {self.beyond} draws, {error}") from None
+            return 0
+
+
 def sample_split(world: World[Any], dataset: Dataset, split: Split) -> list[Problem]:
     """Distinct problems, with equal shares of each variant and plan length."""
     count = getattr(dataset, split)
     rng = Random(f"{dataset.seed} {split}")
     options = dataset.world_options()
     variants = dataset.variants or world.variants
-    lengths = range(dataset.plan_length[0], dataset.plan_length[1] + 1)
+    lengths = wanted_lengths(world, dataset)
     wanted = Counter(islice(cycle(product(lengths, variants)), count))
     found: dict[str, Problem] = {}
+    measure = Measure(world, split)
     for variant in variants:
         misses = 0
         while missing := [length for length in lengths if wanted[length, variant]]:
             if misses > PATIENCE:
                 raise InputError(
                     f"{split}: {count} problems were asked for, but after {len(found)} the world "
-                    f"gives no new one with a plan of {missing[0]} actions; lower `{split}`, "
-                    f"change `plan_length`, or enlarge the world (this split owns "
-                    f"{share_of(split)} of all problems)"
+                    f"gives no new one with a plan of {missing[0]} actions within the limit of "
+                    f"{PATIENCE:,} draws; lower `{split}`, change `plan_length`, or enlarge the "
+                    f"world (this split owns {share_of(split)} of all problems)"
                 )
             misses += 1
             problem = {
@@ -57,7 +98,7 @@ def sample_split(world: World[Any], dataset: Dataset, split: Split) -> list[Prob
             identity = world.identity(problem)
             if split_of(identity) != split or identity in found:
                 continue
-            length = len(_plan_or_none(world, current(world, problem)) or ())
+            length = measure(current(world, problem), missing[-1], len(found))
             if length in missing:
                 wanted[length, variant] -= 1
                 found[identity] = problem

@@ -6,10 +6,9 @@ from math import ceil
 from random import Random
 
 from worldprobe.config import Dataset, Split
-from worldprobe.data.sampling import share_of, split_of
+from worldprobe.data.sampling import Measure, share_of, split_of, wanted_lengths
 from worldprobe.errors import InputError, unknown
 from worldprobe.worlds import Problem
-from worldprobe.worlds.pddl import search
 from worldprobe.worlds.pddl.state import State
 from worldprobe.worlds.pddl.world import PddlWorld
 
@@ -25,6 +24,7 @@ class _Pools:
     def __init__(self, world: PddlWorld, split: Split, lengths: range, rng: Random) -> None:
         self._world, self._split, self._rng = world, split, rng
         self._sampler, self._longest = world.sampler, lengths[-1]
+        self._measure = Measure(world, split)
         self._met: set[str] = set()
         self.by_length: dict[int, list[State]] = {length: [] for length in lengths}
         given = list(dict.fromkeys(world.given.values()))
@@ -33,18 +33,21 @@ class _Pools:
             if length := self._owned_length(state):
                 self.by_length[length].append(state)
 
+    def _total(self) -> int:
+        return sum(map(len, self.by_length.values()))
+
     def _owned_length(self, state: State) -> int:
         """The length of the plan, or 0 if the problem is not for this split."""
         if state.solved or split_of(self._world.structure(state)) != self._split:
             return 0
-        length = search.length_within(state, self._longest)
+        length = self._measure(state, self._longest, self._total())
         return length if length in self.by_length else 0
 
     def grow(self, each: int, total: int | None = None) -> None:
         """Walks until every length has `each` problems, or all together have `total`."""
         pools, misses = self.by_length, 0
         while misses < PATIENCE and (short := [n for n in pools if len(pools[n]) < each]):
-            if total and sum(map(len, pools.values())) >= total:
+            if total and self._total() >= total:
                 return
             misses += 1
             state = self._sampler.draw(self._rng, self._rng.choice(short))
@@ -82,11 +85,7 @@ def sample_by_structure(world: PddlWorld, dataset: Dataset, split: Split) -> lis
         raise InputError(f"{option}: is not an option of a PDDL world; remove it")
     for variant in {*(dataset.variants or ())} - {*world.variants}:
         raise unknown("variant", variant, world.variants)
-    lengths = range(dataset.plan_length[0], dataset.plan_length[1] + 1)
-    if lengths[-1] > search.MAX_LENGTH:
-        raise InputError(
-            f"plan_length: is beyond the planner's limit of {search.MAX_LENGTH} actions"
-        )
+    lengths = wanted_lengths(world, dataset)
     count, rng = getattr(dataset, split), Random(f"{dataset.seed} {split}")
     pools = _Pools(world, split, lengths, rng)
     pools.grow(ceil(count / len(lengths)))

@@ -17,17 +17,24 @@ S = TypeVar("S", bound=Hashable)
 ABSTRACTIONS = ("raw", "world", "q", "pi")
 MAX_PLAN = 40
 MAX_SEARCH = 100_000
+MAX_OWN_PLAN = 1000
+"""The longest `plan_length` for a world that has a planner of its own."""
+SPARED_SEARCHES = 2
+"""So many searches may run into their limit before sampling must have something to show."""
 
 
 class PlanError(InputError):
     """A goal cannot be reached, or not within the planner's limits."""
 
-    @classmethod
-    def beyond_limit(cls) -> "PlanError":
-        return cls(
-            f"the problem is beyond the planner's limit of {MAX_PLAN} actions and "
-            f"{MAX_SEARCH:,} searched states; make it smaller"
-        )
+    @staticmethod
+    def beyond_limit(
+        limit: str = f"{MAX_PLAN} actions and {MAX_SEARCH:,} searched states",
+    ) -> "BeyondLimit":
+        return BeyondLimit(f"the problem is beyond the planner's limit of {limit}; make it smaller")
+
+
+class BeyondLimit(PlanError):
+    """The search stopped before it knew whether the goal can be reached."""
 
 
 @dataclass(frozen=True)
@@ -147,13 +154,22 @@ class World(ABC, Generic[S]):
                     queue.append(there)
         raise PlanError("the goal is impossible: no sequence of actions reaches it")
 
+    def plan_lengths(self, variant: str, options: Mapping[str, Any]) -> range:
+        """No plan of a sampled problem has a length outside these. This is not public."""
+        return range(1, 1 + (MAX_PLAN if type(self).plan is World.plan else MAX_OWN_PLAN))
+
+    def length_within(self, state: S, longest: int) -> int:
+        """The optimal plan's length, or 0 if it is longer than this. This is not public."""
+        length = len(self.plan(state))
+        return length if length <= longest else 0
+
     def identity(self, problem: Problem) -> str:
         """Equal for problems that must not be in two splits."""
         apart = ("world", "variant", "history")
         return json.dumps({k: v for k, v in problem.items() if k not in apart}, sort_keys=True)
 
     def structure(self, state: S) -> str:
-        """Equal for states that differ in their names alone."""
+        """Equal for states that differ in their names alone. Without it, tables show none."""
         return repr(state)
 
     def edits(self, problem: Problem) -> Iterable[tuple[str, Problem]]:

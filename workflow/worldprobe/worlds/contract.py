@@ -1,42 +1,31 @@
 """What every world must satisfy. Ours pass these checks, and `worldprobe check` runs them on yours."""
 
 import json
-import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from random import Random
 from typing import Any
 
 from worldprobe.errors import InputError, unknown
-from worldprobe.worlds.base import ABSTRACTIONS, Problem, World
+from worldprobe.worlds.base import SPARED_SEARCHES, BeyondLimit, PlanError, Problem, World
+from worldprobe.worlds.declarations import check_declarations, require
+from worldprobe.worlds.faults import in_one_line
 from worldprobe.worlds.play import current, parse, walk, write_answer
 from worldprobe.worlds.relations import members
 from worldprobe.worlds.text import render
 
+__all__ = ["check_declarations", "check_problems", "check_world"]
+
 SEARCHED_LENGTH = 4
 """A world's own planner is compared with breadth-first search on plans up to this length."""
-
-
-def check_declarations(world: World[Any]) -> None:
-    for attribute in ("name", "instruction", "predicates"):
-        _require(getattr(world, attribute, None), f"the world must set `{attribute}`")
-    names = [predicate.name for predicate in world.predicates]
-    for p in world.predicates:
-        _require(re.fullmatch(r"\w+", p.name), f"{p.name!r} may have letters, digits and _ only")
-        _require(names.count(p.name) == 1, f"two predicates are called {p.name}")
-        if p.kind not in ("class", "choice", "set"):
-            raise unknown(f"kind of {p.name}:", p.kind, ("class", "choice", "set"))
-        for level in {*p.levels} - {*ABSTRACTIONS}:
-            raise unknown(f"level of {p.name}:", level, ABSTRACTIONS)
-        _require(
-            (p.kind == "class") == (p.candidates is None),
-            f"{p.name}: choices and sets name their `candidates`, and classes have none",
-        )
-        _require(p.slotted or p.slots is None, f"{p.name}: `slots` needs `slotted=True`")
-
-
-def _require(condition: object, message: str) -> None:
-    if not condition:
-        raise InputError(message)
+SEARCHED_STEPS = 50_000
+"""That search tries at most about this many actions."""
+SAID_ACTIONS = 200
+"""At most this many of a problem's actions are said and read back."""
+Result = tuple[str, str | None]
+"""A check's name, and its first failure."""
 
 
 def _along_plan(world: World[Any], problem: Problem) -> list[Any]:
@@ -44,82 +33,168 @@ def _along_plan(world: World[Any], problem: Problem) -> list[Any]:
     return walk(world, state, world.plan(state))
 
 
+def _shorter_plan(world: World[Any], start: Any, length: int) -> list[str] | None:
+    plans: dict[Any, list[str]] = {start: []}
+    queue, budget = [start], SEARCHED_STEPS
+    for here in queue:
+        if world.solved(here) and len(plans[here]) < length:
+            return plans[here]
+        for action in world.actions(here) if len(plans[here]) + 1 < length and budget > 0 else ():
+            budget -= 1
+            if (there := world.step(here, action)) is not None and there not in plans:
+                plans[there] = [*plans[here], action]
+                queue.append(there)
+    return None
+
+
 def problems_survive_json(world: World[Any], problem: Problem) -> None:
     copy = json.loads(json.dumps(problem))
-    _require({current(world, copy)} == {current(world, problem)}, "the state changed")
-    _require(render(world.describe(copy)) == render(world.describe(problem)), "the prompt changed")
+    same = {current(world, copy)} == {current(world, problem)}
+    require(same, "`start` gives another state for the problem's JSON")
+    same = render(world.describe(copy)) == render(world.describe(problem))
+    require(same, "`describe` gives another prompt for the problem's JSON")
 
 
 def plans_are_legal_and_shortest(world: World[Any], problem: Problem) -> None:
     states = _along_plan(world, problem)
     plan = world.plan(states[0])
-    _require(len(states) == len(plan) + 1, f"the plan {plan} has an illegal action")
-    _require(world.solved(states[-1]), f"the plan {plan} does not reach the goal")
+    require(len(states) == len(plan) + 1, f"`plan` gives {plan}, which has an illegal action")
+    require(world.solved(states[-1]), f"`plan` gives {plan}, which does not reach the goal")
     for i, state in enumerate(states):
-        _require(world.plan(state) == plan[i:], f"after {i} of {plan} the planner changes its mind")
+        require(world.plan(state) == plan[i:], f"after {i} of {plan}, `plan` changes its mind")
     tail = plan[-SEARCHED_LENGTH:]
-    shortest = World.plan(world, states[len(plan) - len(tail)])
-    _require(len(shortest) == len(tail), f"{shortest} is shorter than {tail}")
+    shorter = _shorter_plan(world, states[len(plan) - len(tail)], len(tail))
+    require(shorter is None, f"`plan` ends in {tail}, and {shorter} is shorter")
 
 
 def actions_are_listed(world: World[Any], problem: Problem) -> None:
     state = current(world, problem)
     missing = {*world.plan(state)} - {*world.actions(state)}
-    _require(not missing, f"`actions` lacks {sorted(missing)}")
-    _require(world.step(state, "no such action") is None, "`step` accepts an unknown action")
+    require(not missing, f"`actions` lacks {sorted(missing)}")
+    require(world.step(state, "no such action") is None, "`step` accepts an unknown action")
 
 
 def answers_parse_back(world: World[Any], problem: Problem) -> None:
+    """Actions may share a sentence, if the state tells them apart wherever a plan takes one."""
     state = current(world, problem)
-    for actions in (world.plan(state), list(world.actions(state))):
-        for short in (False, True):
+    for short in (False, True):
+        sentences = {action: world.say(action, short) for action in world.actions(state)}
+        uses = Counter(sentences.values())
+        unique = [action for action, sentence in sentences.items() if uses[sentence] == 1]
+        for actions in (world.plan(state), unique[:: 1 + len(unique) // SAID_ACTIONS]):
             answer = write_answer(world, actions, short)
             parsed = [said.action for said in parse(world, state, problem, answer)]
-            _require(parsed == actions, f"{answer!r} parses as {parsed}")
+            require(parsed == actions, f"`say` gives {answer!r:.300}, read as {parsed!s:.300}")
 
 
 def entities_are_mentioned(world: World[Any], problem: Problem) -> None:
     mentioned = {span.name for span in render(world.describe(problem))[1]}
-    states = _along_plan(world, problem)
-    for state in states:
-        _require(
-            world.entities(state) == world.entities(states[0]), "an action changes the entities"
-        )
-    for names in world.entities(states[0]).values():
+    first, *later = map(world.entities, _along_plan(world, problem))
+    require(all(own == first for own in later), "an action changes what `entities` gives")
+    for kind, names in first.items():
+        texts = not isinstance(names, str) and all(isinstance(name, str) for name in names)
+        require(texts, f"`entities` must give a list of names for {kind!r}, not {names!r:.100}")
         missing = {name for candidate in names for name in members(candidate)} - mentioned
-        _require(not missing, f"no Mention of {sorted(missing)}")
+        require(not missing, f"`describe` has no Mention of {sorted(missing)}")
 
 
 def predicates_fit_their_kind(world: World[Any], problem: Problem) -> None:
     for state in _along_plan(world, problem):
+        entities = world.entities(state)
         for p in world.predicates:
-            value = json.loads(json.dumps(p.read(state)))
-            if value is None or p.candidates is None:
+            if p.candidates is not None and p.candidates not in entities:
+                raise unknown(f"key of `entities` in {p.name}:", p.candidates, entities)
+            value = p.read(state)
+            try:
+                value = json.loads(json.dumps(value))
+            except (TypeError, ValueError):
+                raise InputError(f"{p.name} gives {value!r:.100}, which is not JSON") from None
+            if value is None:
                 continue
-            candidates = world.entities(state).get(p.candidates, ())
+            gives = f"{p.name} gives {value!r:.100}"
+            require(isinstance(value, list) or not p.slotted, f"{gives}, not a list of slots")
             for slot in value if p.slotted else [value]:
-                _require(
-                    slot is None or isinstance(slot, list) == (p.kind == "set"),
-                    f"{p.name} is a {p.kind}, but gives {slot!r}",
-                )
-                names = [] if slot is None else slot if p.kind == "set" else [slot]
-                _require({*names} <= {*candidates}, f"{p.name} gives {slot!r}, not of {candidates}")
+                if slot is not None and p.candidates is not None:
+                    require(isinstance(slot, list) == (p.kind == "set"), f"{gives}, not a {p.kind}")
+                    known = entities[p.candidates]
+                    names = slot if p.kind == "set" else [slot]
+                    require(all(name in known for name in names), f"{gives}, not of {known!s:.200}")
 
 
-CHECKS: tuple[Callable[[World[Any], Problem], None], ...] = (
-    problems_survive_json,
-    plans_are_legal_and_shortest,
-    actions_are_listed,
-    answers_parse_back,
-    entities_are_mentioned,
-    predicates_fit_their_kind,
-)
+def problems_can_be_stored_and_shown(world: World[Any], problem: Problem) -> None:
+    state = current(world, problem)
+    require(isinstance(world.identity(problem), str), "`identity` must give a string")
+    require(isinstance(world.tell(state), str), "`tell` must give a string")
+    json.dumps([world.structure(state), dict(world.details(state))])
+    json.dumps([list(row) for row in world.draw(state)])
+    for _, edited in islice(world.edits(problem), 3):
+        world.start(edited)
 
 
-def check_world(
-    world: World[Any], options: Mapping[str, Any], count: int = 20
-) -> Iterator[tuple[str, str | None]]:
-    """Each check's name and its first failure, on `count` problems of every variant."""
+CHECKS: dict[Callable[[World[Any], Problem], None], str] = {
+    problems_survive_json: "`sample`, `start` or `describe`",
+    plans_are_legal_and_shortest: "`plan`, `actions` or `step`",
+    actions_are_listed: "`actions`",
+    answers_parse_back: "`say`, `verbs` or `understand`",
+    entities_are_mentioned: "`describe` or `entities`",
+    predicates_fit_their_kind: "`entities`",
+    problems_can_be_stored_and_shown: "`structure`, `details`, `draw` or `edits`",
+}
+"""Each with the methods whose results it uses."""
+
+
+def check_problems(world: World[Any], problems: list[Problem]) -> Iterator[Result]:
+    for check, suspects in CHECKS.items():
+        failure = None
+        for problem in problems:
+            try:
+                check(world, problem)
+            except Exception as error:
+                failure = f"{in_one_line(error, suspects)}, for the problem {problem!s:.400}"
+                break
+        yield check.__name__.replace("_", " "), failure
+
+
+def _plannable(world: World[Any], problems: list[Problem]) -> list[Problem]:
+    """A study passes over the others too."""
+    found: list[Problem] = []
+    errors: list[PlanError] = []
+    for problem in problems:
+        try:
+            world.plan(current(world, problem))
+            found.append(problem)
+        except PlanError as error:
+            errors.append(error)
+            if sum(isinstance(own, BeyondLimit) for own in errors) > SPARED_SEARCHES:
+                break
+    if not found:
+        raise InputError(f"`sample` gives no problem that has a plan: {errors[-1]}")
+    return found
+
+
+def _usable(world: World[Any], problems: list[Problem]) -> None:
+    states = [state for problem in problems for state in _along_plan(world, problem)[:-1]]
+    require(states, "`solved` holds in every problem that `sample` gives")
+    distinct = len(set(map(world.identity, problems)))
+    require(
+        distinct >= min(4, len(problems) // 2),
+        f"by `identity`, `sample` gives {distinct} distinct problems, too few for four splits",
+    )
+    probed = [p for p in world.predicates if not p.optional]
+    values = ({json.dumps(p.read(state)) for state in states} - {"null"} for p in probed)
+    require(
+        any(len(own) > 1 for own in values),
+        f"none of the predicates {[p.name for p in probed]} varies, so nothing can be probed",
+    )
+    for seeds in world.instances().values():
+        with suppress(InputError):  # the audit leaves such an instance out, and says so
+            for state in islice(seeds, 1):
+                hash(state)
+                world.solved(state)
+
+
+def check_world(world: World[Any], options: Mapping[str, Any], count: int = 20) -> Iterator[Result]:
+    """The checks on `count` problems of every variant. It ends where the rest could only fail."""
 
     def draw() -> list[Problem]:
         rng = Random(0)
@@ -129,18 +204,19 @@ def check_world(
             for _ in range(count)
         ]
 
-    problems = draw()
-    yield "sampling is seeded", None if problems == draw() else "one seed gives different problems"
-    yield from check_problems(world, problems)
-
-
-def check_problems(world: World[Any], problems: list[Problem]) -> Iterator[tuple[str, str | None]]:
-    for check in CHECKS:
-        failure = None
-        for problem in problems:
-            try:
-                check(world, problem)
-            except Exception as error:
-                failure = f"{type(error).__name__}: {error}, for the problem {problem}"
-                break
-        yield check.__name__.replace("_", " "), failure
+    try:
+        drawn = draw()
+        seeded = drawn == draw()
+        problems = _plannable(world, drawn)
+    except Exception as error:
+        yield "problems can be drawn", in_one_line(error, "`sample`, `start` or `step`")
+        return
+    yield "sampling is seeded", None if seeded else "with one seed, `sample` gives other problems"
+    results = list(check_problems(world, problems))
+    yield from results
+    if not any(failure for _, failure in results):
+        try:
+            _usable(world, problems)
+            yield "a study can use it", None
+        except Exception as error:
+            yield "a study can use it", in_one_line(error, "`instances`")

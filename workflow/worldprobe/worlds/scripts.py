@@ -14,8 +14,8 @@ from worldprobe.errors import InputError
 from worldprobe.io.digests import file_digest
 from worldprobe.worlds import World
 from worldprobe.worlds.contract import check_declarations, check_world
+from worldprobe.worlds.faults import MODULE
 
-_MODULE = "user_world"
 _NOT_THE_USERS: tuple[str | Path, ...] = (
     *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
     *("/dev", "/proc", "/sys", "/etc", "/usr/share", Path(__file__).parent.parent),
@@ -76,8 +76,8 @@ def _run(path: Path) -> World[Any]:
     try:
         classes = [
             found
-            for found in runpy.run_path(str(path), run_name=_MODULE).values()
-            if inspect.isclass(found) and issubclass(found, World) and found.__module__ == _MODULE
+            for found in runpy.run_path(str(path), run_name=MODULE).values()
+            if inspect.isclass(found) and issubclass(found, World) and found.__module__ == MODULE
         ]
         leaves = [cls for cls in classes if not cls.__subclasses__()]
         if len(leaves) != 1:

@@ -10,7 +10,7 @@ from worldprobe.worlds.base import PlanError
 from worldprobe.worlds.pddl.domain import Atom, Domain, Literal, Schema, Types
 
 MAX_ACTIONS = 50_000
-MAX_BINDINGS = 2_000_000
+MAX_BINDINGS = 1_000_000
 """Grounding gives up after trying this many objects for parameters."""
 
 
@@ -49,12 +49,11 @@ class Setting:
         for schema in self.domain.schemas:
             found = {}
             for binding in self._bindings(schema, tries):
-                found[" ".join([schema.name, *map(binding.__getitem__, schema.parameters)])] = (
-                    self._action(schema, binding)
-                )
+                arguments = (binding[variable] for variable in schema.parameters)
+                found[" ".join([schema.name, *arguments])] = binding
                 if len(actions) + len(found) > MAX_ACTIONS:
-                    raise _too_large(f"{MAX_ACTIONS:,} ground actions")
-            actions |= sorted(found.items())
+                    raise PlanError.beyond_limit(f"{MAX_ACTIONS:,} ground actions")
+            actions |= {name: self._action(schema, found[name]) for name in sorted(found)}
         return actions
 
     @cached_property
@@ -79,26 +78,43 @@ class Setting:
         static = [lit for lit in schema.precondition if lit.atom[0] not in self.domain.fluents]
         linked = [term for atom, _ in static if len(atom) > 2 for term in atom[1:]]
         order = [v for v in dict.fromkeys([*linked, *schema.parameters]) if v in schema.parameters]
-        options = [self.of_type(schema.parameters[variable]) for variable in order]
+        options = [set(self.of_type(schema.parameters[variable])) for variable in order]
+        joined = [atom for atom, true in static if true and atom[0] != "="]
+        indices = [
+            [self._index(atom, variable, order[i:]) for atom in joined if variable in atom]
+            for i, variable in enumerate(order)
+        ]
         tests: list[list[Literal]] = [[] for _ in range(len(order) + 1)]
         for test in static:
-            tests[max((i for i, v in enumerate(order, 1) if v in test.atom), default=0)].append(
-                test
-            )
+            last = max((i for i, v in enumerate(order, 1) if v in test.atom), default=0)
+            tests[last].append(test)
 
         def extend(binding: dict[str, str]) -> Iterator[dict[str, str]]:
             if next(tries) > MAX_BINDINGS:
-                raise _too_large(f"{MAX_BINDINGS:,} bindings of parameters")
+                raise PlanError.beyond_limit(f"{MAX_BINDINGS:,} bindings of parameters")
             depth = len(binding)
             if any(self.holds(_bound(atom, binding)) != true for atom, true in tests[depth]):
                 return
             if depth == len(order):
                 yield binding
                 return
-            for name in options[depth]:
+            allowed = (found.get(_bound(terms, binding), ()) for terms, found in indices[depth])
+            for name in options[depth].intersection(*allowed):
                 yield from extend(binding | {order[depth]: name})
 
         return extend({})
+
+    def _index(
+        self, atom: Atom, variable: str, unbound: list[str]
+    ) -> tuple[Atom, dict[Atom, set[str]]]:
+        """The atom's other, bound terms, and for each of their values what the variable can be."""
+        known = [place for place, term in enumerate(atom) if term not in unbound]
+        found: dict[Atom, set[str]] = {}
+        for fact in self.statics:
+            if fact[0] == atom[0]:
+                key = tuple(fact[place] for place in known)
+                found.setdefault(key, set()).add(fact[atom.index(variable)])
+        return tuple(atom[place] for place in known), found
 
 
 @lru_cache(maxsize=512)
@@ -109,7 +125,3 @@ def shared(setting: Setting) -> Setting:
 
 def _bound(atom: Atom, binding: dict[str, str]) -> Atom:
     return tuple(map(binding.get, atom, atom))
-
-
-def _too_large(limit: str) -> PlanError:
-    return PlanError(f"the problem is beyond the planner's limit of {limit}; make it smaller")

@@ -8,7 +8,7 @@ from math import inf, prod
 from random import Random
 from typing import Any
 
-from worldprobe.worlds.base import Predicate
+from worldprobe.worlds.base import BeyondLimit, Predicate
 from worldprobe.worlds.pddl import search
 from worldprobe.worlds.pddl.domain import Atom, Domain
 from worldprobe.worlds.pddl.grounding import Setting
@@ -72,8 +72,19 @@ def entities(templates: Templates, state: State) -> dict[str, Sequence[str]]:
 
 
 def _about_facts(domain: Domain, templates: Templates, given: Collection[State]) -> list[Predicate]:
-    def true(state: State) -> Iterable[Atom]:
-        return state.facts | state.setting.statics
+    def fluents(state: State) -> Iterable[Atom]:
+        return state.facts
+
+    @lru_cache(maxsize=256)
+    def unchanging(predicate: str, setting: Setting) -> Any:
+        return among(setting.statics, predicate, setting)
+
+    def static(predicate: str, state: State) -> Any:
+        return unchanging(predicate, state.setting)
+
+    def among(atoms: Iterable[Atom], predicate: str, setting: Setting) -> Any:
+        own = [atom[1:] for atom in atoms if atom[0] == predicate]
+        return _named(templates, setting, own) if domain.predicates[predicate] else bool(own)
 
     def wanted(sign: bool) -> Callable[[State], Iterable[Atom]]:
         return lambda state: (atom for atom, own in state.goal if own == sign)
@@ -81,10 +92,8 @@ def _about_facts(domain: Domain, templates: Templates, given: Collection[State])
     def value(
         atoms: Callable[[State], Iterable[Atom]], predicate: str, optional: bool, state: State
     ) -> Any:
-        own = [atom[1:] for atom in atoms(state) if atom[0] == predicate]
-        if optional and not own:
-            return None
-        return _named(templates, state.setting, own) if domain.predicates[predicate] else bool(own)
+        found = among(atoms(state), predicate, state.setting)
+        return None if optional and not found else found
 
     in_goals = {(atom[0], sign) for state in given for atom, sign in state.goal}
     in_goals = in_goals or {(predicate, True) for predicate in domain.fluents}
@@ -97,7 +106,9 @@ def _about_facts(domain: Domain, templates: Templates, given: Collection[State])
         sign = prefix != "goal_not_"
         optional = bool(prefix) and (predicate, sign) not in in_goals
         levels = ("raw", "world") if predicate in read else ("raw",)
-        reading = partial(value, wanted(sign) if prefix else true, predicate, optional)
+        reading = partial(value, wanted(sign) if prefix else fluents, predicate, optional)
+        if predicate not in domain.fluents:
+            reading = partial(static, predicate)
         found = Predicate(name, "class", reading, () if optional else levels, optional=optional)
         if domain.predicates[predicate]:
             found = replace(found, kind="set", candidates=f"of {predicate}")
@@ -127,7 +138,7 @@ def _about_plans(domain: Domain, templates: Templates) -> list[Predicate]:
     def sideways(state: State) -> list[list[str]] | None:
         try:
             return by_verb(state, search.costing(state, 1))
-        except search.BeyondLimit:  # it searches one action further than the planner does
+        except BeyondLimit:  # it searches one action further than the planner does
             return None
 
     def legal(state: State) -> list[list[str]] | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from math import inf
 
-from worldprobe.worlds.base import PlanError
+from worldprobe.worlds.base import BeyondLimit, PlanError
 from worldprobe.worlds.pddl.domain import Atom, Literal
 from worldprobe.worlds.pddl.grounding import Setting
 from worldprobe.worlds.pddl.state import State
@@ -14,6 +14,10 @@ MAX_STATES = 250_000
 MAX_LENGTH = 100
 MAX_TRANSITIONS = 10_000_000
 """This bounds the time and the memory of a search in which states have many legal actions."""
+
+
+class _TooLong(BeyondLimit):
+    """No plan is as short as the search allowed."""
 
 
 class Space:
@@ -105,7 +109,7 @@ class Distances:
         last = 0 if goals else inf
         while layer and level < last:
             if level >= longest and not goals:
-                raise _beyond_limit(f"{longest} actions")
+                raise _TooLong(*PlanError.beyond_limit(f"{longest} actions").args)
             level, following = level + 1, []
             for bits in layer:
                 children = successors(bits)
@@ -121,19 +125,11 @@ class Distances:
                         following.append(child)
                 transitions += len(children)
                 if len(depth) > MAX_STATES:
-                    raise _beyond_limit(f"{MAX_STATES:,} searched states")
+                    raise PlanError.beyond_limit(f"{MAX_STATES:,} searched states")
                 if transitions > MAX_TRANSITIONS:
-                    raise _beyond_limit(f"{MAX_TRANSITIONS:,} searched transitions")
+                    raise PlanError.beyond_limit(f"{MAX_TRANSITIONS:,} searched transitions")
             layer = following
         return depth, parents, goals
-
-
-class BeyondLimit(PlanError):
-    """The search stopped before it knew whether the goal can be reached."""
-
-
-def _beyond_limit(limit: str) -> BeyondLimit:
-    return BeyondLimit(f"the problem is beyond the planner's limit of {limit}; make it smaller")
 
 
 @lru_cache(maxsize=256)
@@ -187,9 +183,9 @@ def plan(state: State) -> list[str]:
 
 
 def length_within(state: State, longest: int) -> int:
-    """The optimal plan's length, or 0 if no plan of at most this many actions was found."""
+    """The optimal plan's length, or 0 if no plan has at most this many actions."""
     try:
         length = distance(state, 0, min(longest, MAX_LENGTH))
-    except BeyondLimit:
+    except _TooLong:
         return 0
     return int(length) if length <= longest else 0

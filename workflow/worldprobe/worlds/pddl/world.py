@@ -97,6 +97,12 @@ class PddlWorld(World[State]):
     def plan(self, state: State) -> list[str]:
         return search.plan(state)
 
+    def plan_lengths(self, variant: str, options: Mapping[str, Any]) -> range:
+        return range(1, search.MAX_LENGTH + 1)
+
+    def length_within(self, state: State, longest: int) -> int:
+        return search.length_within(state, longest)
+
     def entities(self, state: State) -> Mapping[str, Sequence[str]]:
         return predicates.entities(self.templates, state)
 

@@ -31,7 +31,8 @@ Move = tuple[str, int]
 
 
 @lru_cache(maxsize=64)
-def plan(state: State) -> tuple[str, ...]:
+def plan(state: State, longest: int | None = None) -> tuple[str, ...]:
+    """With `longest`, the search stops there, and a longer plan is given as none."""
     columns = zip(state.places, state.goal, state.colors, state.goal_colors, strict=True)
     tasks = {
         i: Task(places, goal, wanted not in (None, color))
@@ -46,11 +47,12 @@ def plan(state: State) -> tuple[str, ...]:
         color = f" {state.goal_colors[objects[index]]}" if verb == "paint" else ""
         return f"{verb} {state.objects[objects[index]]}{color}"
 
-    return tuple(named(*move) for move in _solve(state.grid, state.agent, tuple(tasks.values())))
+    moves = _solve(state.grid, state.agent, tuple(tasks.values()), longest)
+    return tuple(named(*move) for move in moves)
 
 
 @lru_cache(maxsize=200_000)
-def _solve(grid: Grid, agent: int, tasks: Tasks) -> tuple[Move, ...]:
+def _solve(grid: Grid, agent: int, tasks: Tasks, longest: int | None) -> tuple[Move, ...]:
     at_least: dict[tuple[int, Tasks], int] = {}
 
     def search(agent: int, tasks: Tasks, budget: int) -> tuple[Move, ...] | None:
@@ -68,9 +70,11 @@ def _solve(grid: Grid, agent: int, tasks: Tasks) -> tuple[Move, ...]:
         at_least[agent, tasks] = budget + 1
         return None
 
-    for budget in range(_lower_bound(grid, agent, tasks), MAX_PLAN + 1):
+    for budget in range(_lower_bound(grid, agent, tasks), (longest or MAX_PLAN) + 1):
         if (moves := search(agent, tasks, budget)) is not None:
             return moves
+    if longest:
+        return ()
     raise PlanError.beyond_limit()
 
 

@@ -1,6 +1,7 @@
 """Random problems."""
 
 from collections.abc import Mapping
+from math import prod
 from random import Random
 from string import ascii_uppercase
 from typing import Any
@@ -23,13 +24,23 @@ def defaults(wording: Wording) -> dict[str, Any]:
     }
 
 
-def sample(
-    rng: Random, variant: str, options: Mapping[str, Any], wording: Wording, paints: bool
-) -> Problem:
+def _completed(options: Mapping[str, Any], wording: Wording) -> dict[str, Any]:
     assumed = defaults(wording)
     for key in options.keys() - assumed.keys():
         raise unknown("option", key, assumed)
-    options = assumed | dict(options)
+    return assumed | dict(options)
+
+
+def fewest_moved(options: Mapping[str, Any], wording: Wording) -> int:
+    """The goal of every sampled problem changes at least this many objects."""
+    options = _completed(options, wording)
+    return int(min(options["moved"][0], prod(_shape(options, wording)) * options["objects"][0]))
+
+
+def sample(
+    rng: Random, variant: str, options: Mapping[str, Any], wording: Wording, paints: bool
+) -> Problem:
+    options = _completed(options, wording)
     rows, columns = _shape(options, wording)
     count = rows * columns
     lexical = variant == "lexical"

@@ -6,7 +6,7 @@ from itertools import product
 from random import Random
 from typing import Any
 
-from worldprobe.worlds.base import Problem, World
+from worldprobe.worlds.base import MAX_PLAN, Problem, World
 from worldprobe.worlds.replace import (
     edits,
     parser,
@@ -17,6 +17,8 @@ from worldprobe.worlds.replace import (
     wording,
 )
 from worldprobe.worlds.replace.state import COLORS, COMPASS, HAND, LINE, Grid, State, solved, step
+
+LONGEST_HISTORY = 3
 
 
 class Replace(World[State]):
@@ -40,7 +42,7 @@ class Replace(World[State]):
     def sample(self, rng: Random, variant: str, options: Mapping[str, Any]) -> Problem:
         problem = sampling.sample(rng, variant, options, self.text, self.paints)
         if variant == "history":
-            problem["history"] = self.plan(self.start(problem))[: rng.randint(1, 3)]
+            problem["history"] = self.plan(self.start(problem))[: rng.randint(1, LONGEST_HISTORY)]
         return problem
 
     def start(self, problem: Problem) -> State:
@@ -62,6 +64,13 @@ class Replace(World[State]):
 
     def plan(self, state: State) -> list[str]:
         return list(planner.plan(state))
+
+    def plan_lengths(self, variant: str, options: Mapping[str, Any]) -> range:
+        done = LONGEST_HISTORY if variant == "history" else 0
+        return range(max(1, sampling.fewest_moved(options, self.text) - done), MAX_PLAN + 1)
+
+    def length_within(self, state: State, longest: int) -> int:
+        return len(planner.plan(state, longest))
 
     def entities(self, state: State) -> dict[str, Sequence[str]]:
         return {"objects": state.objects, "containers": state.containers}
