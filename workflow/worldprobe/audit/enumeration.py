@@ -4,7 +4,7 @@ Q* is undiscounted, goals are terminal, and an illegal action leaves the state a
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations, islice
 from typing import Any, NamedTuple
 
@@ -98,6 +98,21 @@ class Instance:
         if level == "q":
             return _first_difference(order, classes, self.cost)
         return self._no_shared_action(order[np.isfinite(self.distance[order])], classes)
+
+    def refutation(
+        self, level: str, predicates: set[str], found: Violation
+    ) -> Callable[[set[str]], bool]:
+        """A test for other sets of predicates that this violation by `predicates` rules out too."""
+
+        def equal_in(states: Iterable[int]) -> set[str]:
+            rows = list(states)
+            return {name for name, codes in self._codes.items() if len({*codes[rows]}) == 1}
+
+        now = equal_in(found.states)
+        afterwards = equal_in(self.after[list(found.states), found.action])
+        if level == "world" and not predicates <= afterwards:  # the rewards may be equal
+            return lambda others: others <= now and not others <= afterwards
+        return now.issuperset
 
     def _no_shared_action(self, order: Ints, classes: Ints) -> Violation | None:
         optimal = self.cost == self.distance[:, None]

@@ -1,6 +1,6 @@
 """The stage `audit`: do a world's abstractions satisfy their definitions?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from worldprobe.io.files import write_json
 from worldprobe.worlds import World
 from worldprobe.worlds.base import ABSTRACTIONS
 from worldprobe.worlds.catalogue import WorldRef, load_world
+from worldprobe.worlds.faults import blaming_the_world
 from worldprobe.worlds.pddl.world import PddlWorld
 
 DEFINITIONS = {
@@ -52,14 +53,19 @@ def _counterexample(instance: Instance, level: str, found: Violation) -> dict[st
 
 
 def _minimal_sets(instances: list[Instance], level: str, names: Sequence[str]) -> list[list[str]]:
+    """One violation refutes many sets, so few of them are tried on all states."""
     found: list[list[str]] = []
-    for size in range(len(names) + 1):
-        for subset in combinations(names, size):
-            needless = any({*smaller} <= {*subset} for smaller in found)
-            if not needless and not any(
-                instance.violation(level, subset) for instance in instances
-            ):
-                found.append(list(subset))
+    refuted: list[Callable[[set[str]], bool]] = []
+    for subset in (own for size in range(len(names) + 1) for own in combinations(names, size)):
+        chosen = set(subset)
+        if any(map(chosen.issuperset, found)) or any(test(chosen) for test in refuted):
+            continue
+        for instance in instances:
+            if violation := instance.violation(level, subset):
+                refuted.append(instance.refutation(level, chosen, violation))
+                break
+        else:
+            found.append(list(subset))
     return found
 
 
@@ -69,6 +75,7 @@ def _same_partition(instance: Instance, first: list[str], second: list[str]) -> 
     )
 
 
+@blaming_the_world()
 def audit_world(world: World[Any]) -> dict[str, Any]:
     instances = []
     warnings = list(world.warnings) if isinstance(world, PddlWorld) else []
@@ -84,7 +91,9 @@ def audit_world(world: World[Any]) -> dict[str, Any]:
     members = {
         level: [p.name for p in world.predicates if level in p.levels] for level in ABSTRACTIONS
     }
-    everything = [p.name for p in world.predicates if not p.optional]
+    # A predicate that is constant in every instance is in no minimal set.
+    varying = [p for p in world.predicates if any(i.classes([p.name]).any() for i in instances)]
+    everything = [p.name for p in varying if not p.optional]
     result: dict[str, Any] = {}
     for level, names in members.items():
         result[level] = {
@@ -96,7 +105,8 @@ def audit_world(world: World[Any]) -> dict[str, Any]:
                 _counterexample(i, level, v) for i in instances if (v := i.violation(level, names))
             )
             failure = next(failures, None)
-            pool = next((p for p in (everything, names) if len(p) <= MAX_PREDICATES), None)
+            own = [p.name for p in varying if level in p.levels]
+            pool = next((p for p in (everything, own) if len(p) <= MAX_PREDICATES), None)
             minimal = None if pool is None else _minimal_sets(instances, level, pool)
             result[level] |= {
                 "holds": not failure,
