@@ -55,7 +55,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}, line {line}: {error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise InputError(
             f"{path}: is nested deeper than the limit of {MAX_DEPTH} levels, or contains itself"

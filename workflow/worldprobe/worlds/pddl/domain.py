@@ -99,7 +99,7 @@ def literal(
         return literal(form[1], predicates, terms)._replace(true=False)
     name, *arguments = form
     if any(isinstance(term, Form) for term in form):
-        raise unsupported("numeric fluents", form, form.line)
+        raise unsupported("numeric and object fluents", form, form.line)
     if name != "=" and name not in predicates:
         raise form.fault(unknown("predicate", name, predicates))
     if len(arguments) != (arity := 2 if name == "=" else len(predicates[name])):
@@ -134,7 +134,7 @@ def _schema(form: Form, domain: Domain) -> Schema:
         if part[:2] == ["increase", ["total-cost"]]:
             has_cost = True
         elif part[0] in ("increase", "assign") and part[0] not in domain.predicates:
-            raise unsupported("numeric fluents", part, part.line)
+            raise unsupported("numeric and object fluents", part, part.line)
         else:
             effect.append(literal(part.checked("atomic_effect"), domain.predicates, terms))
     return Schema(form[1], parameters, precondition, effect, has_cost)

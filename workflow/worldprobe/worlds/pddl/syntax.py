@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from worldprobe.errors import InputError
+from worldprobe.errors import InputError, unknown
 
 MAX_CHARACTERS = 200_000
 MAX_DEPTH = 30
@@ -20,6 +20,9 @@ UNSUPPORTED = {
     ":process": "processes",
     ":event": "events",
     ":constraints": "trajectory constraints",
+    ":vars": "local variables",
+    ":observe": "sensing actions",
+    **dict.fromkeys((":task", ":method", ":htn"), "hierarchical tasks"),
     "preference": "preferences",
     "forall": "universal quantifiers",
     "exists": "existential quantifiers",
@@ -32,7 +35,14 @@ UNSUPPORTED = {
         ("<", ">", "<=", ">=", "decrease", "scale-up", "scale-down"), "numeric fluents"
     ),
 }
-_KEYWORDS = {"define", "domain", "problem", "either", "and", "not", "increase", "minimize"}
+_KEYWORDS = {"either", "and", "not"}
+_KEYS = (
+    *(":types", ":constants", ":predicates", ":functions", ":action"),
+    *(":parameters", ":precondition", ":effect"),
+    *(":domain", ":objects", ":init", ":goal", ":metric"),
+)
+_TITLE = re.compile(r"(\(\s*(?:define\s*\(\s*(?:domain|problem)|:domain)\s+)([^\s()]+)")
+"""Titles such as `8-puzzle` are no names by the grammar, but are common and mean nothing."""
 
 
 class Form(list[Any]):
@@ -69,8 +79,8 @@ def _raising(recognizer: Any) -> Any:
     from antlr4.error.ErrorListener import ErrorListener
 
     def refuse(_: object, token: Any, line: int, column: int, message: str, cause: object) -> None:
-        found = repr(token.text) if token else message.rpartition(" at: ")[2]
-        raise InputError(f"line {line}: {found:.40} is not expected here")
+        found = token.text if token else message.partition(" at: ")[2][1:-1]
+        raise InputError(f"line {line}: {found!r:.40} is not expected here")
 
     listener = ErrorListener()
     listener.syntaxError = refuse
@@ -101,9 +111,15 @@ def _essentials(text: str) -> str:
         raise InputError(f"it is over the limit of {MAX_CHARACTERS:,} characters")
     text = re.sub(r";.*|\ufeff", "", text.lower())
     text = re.sub(r"\(\s*:requirements[^()]*\)", lambda m: "\n" * m[0].count("\n"), text)
-    for head in re.finditer(r"\(\s*([^\s()]+)", text):
-        if head[1] in UNSUPPORTED:
-            raise unsupported(UNSUPPORTED[head[1]], head[1], text.count("\n", 0, head.end()) + 1)
+    text = _TITLE.sub(lambda m: m[1] + re.sub(r"^(?![a-z])|[^a-z0-9_-]", "x", m[2]), text)
+    for found in re.finditer(r"\(\s*(at\s+\d[\d.]*\s*\(|[^\s()]+)|(:[^\s()]*)", text):
+        word = found[1] or found[2]
+        feature = "timed initial literals" if word[-1] == "(" else UNSUPPORTED.get(word)
+        if feature or (word[0] == ":" and word not in _KEYS):
+            line = text.count("\n", 0, found.end()) + 1
+            if feature:
+                raise unsupported(feature, " ".join(word.rstrip("(").split()), line)
+            raise InputError(f"line {line}: {unknown('keyword', word[:40], _KEYS)}")
     return re.sub(r"[^\S\n]", " ", text)
 
 

@@ -1,0 +1,210 @@
+"""Domains, problems and templates: what is read, and how all else is refused."""
+
+import json
+import re
+from random import Random
+
+import pytest
+
+from tests.pddl.domains import LAMPS, POST, ROUND, WORDS, lamps, load, problem, save
+from worldprobe.config import Dataset
+from worldprobe.errors import InputError
+from worldprobe.worlds import play
+from worldprobe.worlds.catalogue import load_world, reference
+from worldprobe.worlds.text import render
+
+STAMPING = "(and (here office) (bagged ?i) (not (stamped ?i)))"
+ACTION = "(:action walk"
+
+
+def prompt(world, state):
+    return render(world.describe(world.problem(state)))[0]
+
+
+def test_types_constants_negation_and_equality_decide_what_is_legal(tmp_path):
+    world, state = load(tmp_path)
+    actions = world.actions(state)
+    assert [a for a in actions if a.startswith("stamp")] == ["stamp l1"]
+    assert "collect p1 office" in actions
+    assert not {"walk mill mill", "walk mill farm", "collect mill mill"} & {*actions}
+    at_office = play.walk(world, state, ["collect l1 mill", "walk mill office"])[-1]
+    assert world.step(at_office, "collect p2 office") is None
+    assert world.plan(at_office) == [
+        "stamp l1",
+        "walk office farm",
+        "leave l1 farm",
+        "collect p1 farm",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("(LIT ?X) (DARK ?X))", "(LIT ?X) (DARK ?X) (NEAR ?X ?X)) ; (forall"),
+        ("DOMAIN LAMPS)", "DOMAIN 3-LAMPS.V2) (:REQUIREMENTS :ADL :FLUENTS)"),
+        (":PRECONDITION (DARK ?X)", ""),
+        (":PRECONDITION (DARK ?X)", ":PRECONDITION ()"),
+        ("?X", "?MAX"),
+        ("LIGHT", "INCREASE"),
+        ("(NOT (DARK ?X))", "(NOT (LIT ?X))"),  # deletes apply before adds
+    ],
+)
+def test_the_ways_in_which_public_files_are_written(tmp_path, old, new):
+    assert old in LAMPS
+    world, state = load(tmp_path, LAMPS.replace(old, new), [lamps(3).upper()])
+    assert len(world.plan(state)) == 3
+
+
+def test_action_costs_are_announced(tmp_path, caplog):
+    domain = POST.replace(ACTION, f"(:functions (total-cost) (far ?a ?b - place)) {ACTION}")
+    domain = domain.replace("(here ?b)", "(here ?b) (increase (total-cost) (far ?a ?b))")
+    costly = ROUND.replace("(here mill)", "(here mill) (= (far mill office) 2.5)")
+    world, state = load(
+        tmp_path, domain, [f"{costly.strip()[:-1]} (:metric minimize (total-cost)))"]
+    )
+    assert len(world.plan(state)) == 6
+    assert "action costs, which are ignored" in caplog.text
+    assert "action costs" in world.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "feature"),
+    [
+        (STAMPING, "(forall (?p - place) (here ?p))", "universal quantifiers"),
+        (STAMPING, "(exists (?p - place) (here ?p))", "existential quantifiers"),
+        (STAMPING, "(OR (full) (bagged ?i))", "disjunctions"),
+        (STAMPING, "(not (and (full) (bagged ?i)))", "negated formulas"),
+        (STAMPING, "(> (ink) 0)", "numeric fluents"),
+        (STAMPING, "(= (ink) 1)", "numeric and object fluents"),
+        (":effect (stamped ?i)", ":effect (increase (ink) 1)", "numeric and object fluents"),
+        (":effect (stamped ?i)", ":effect (when (full) (stamped ?i))", "conditional effects"),
+        (ACTION, f"(:derived (full) (here office)) {ACTION}", "derived predicates"),
+        (ACTION, f"(:task deliver :parameters ()) {ACTION}", "hierarchical tasks"),
+        (ACTION, "(:durative-action walk", "durative actions"),
+        ("(here mill)", "(at 9.5 (here mill))", "timed initial literals"),
+    ],
+)
+def test_other_features_are_refused_by_name(tmp_path, old, new, feature):
+    with pytest.raises(
+        InputError, match=rf"\.pddl, line \d+: {feature} \(`.*`\) are not supported"
+    ):
+        load(tmp_path, POST.replace(old, new), [ROUND.replace(old, new)])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("(not (here ?a))", "(not (hear ?a))", "domain.pddl, line 11: .*did you mean 'here'"),
+        ("(here ?b)", "(here ?b ?a)", "domain.pddl, line 11: .*2 arguments, and here takes 1"),
+        ("(here ?b)", "(here ?c)", r"domain.pddl, line 11: \?c in .* is not declared"),
+        ("(here ?b)", "(here ?b", r"domain.pddl, line 2: this `\(` is never closed"),
+        ("?i - letter", "?i - card", "domain.pddl, line 21: the type 'card' is not declared"),
+        (":effect (stamped", ":effects (stamped", "domain.pddl, line 23: .*mean ':effect'"),
+        (":action leave", ":action walk", "domain.pddl, line 16: the action walk is defined twice"),
+        ("(here ?b)", "(and " * 40 + ")" * 40, "domain.pddl, line 11: .*limit of 30"),
+        ("(here mill)", "(here l1)", "problem-0.pddl, line 4: l1 in .* is not a place"),
+        ("(here mill)", "(here mine)", "problem-0.pddl, line 4: mine in .* is not declared"),
+        ("(:goal", "(:init", "problem-0.pddl, line 6: :init is given twice"),
+        ("walk: go", "wakl: go", "words.yaml: .*did you mean 'walk'"),
+        ("stamp {}", "stamp {} {}", "words.yaml: actions.stamp: has a blank beyond"),
+        ("stamp {}", "stamp {item}", "words.yaml: actions.stamp: write a blank as"),
+        ("stamp {}", '"{} is stamped"', "words.yaml: actions.stamp: must start with its verb"),
+        ("stamp {}", "[stamp]", "words.yaml: actions.stamp: "),
+        ("stamp {}", "{}}", r"words.yaml, line \d+: "),
+        ('"parcel {}"', '"letter {}"', "problem-0.pddl: the templates call both l1 and p1"),
+    ],
+)
+def test_a_malformed_file_gets_one_line_with_its_name_and_the_cause(tmp_path, old, new, message):
+    domain, first, words = (text.replace(old, new) for text in (POST, ROUND, WORDS))
+    with pytest.raises(InputError, match=message) as error:
+        load(tmp_path, domain, [first], words)
+    assert "\n" not in str(error.value)
+
+
+def mutated(rng, text):
+    pieces = re.findall(r"[\w?:-]+|.", text, re.DOTALL)
+    strays = ["(", ")", "()", "-", "=", "(not)", "(either)", "{", "}", "{9}", "[", "&a", "\0", "é"]
+    for _ in range(rng.randint(1, 2)):
+        place = rng.choice([i for i, piece in enumerate(pieces) if piece.strip()])
+        other = rng.choice(pieces)
+        pieces[place] = rng.choice(["", other, f"({other})", rng.choice(strays), "null", "7"])
+    return "".join(pieces)
+
+
+@pytest.mark.parametrize("which", range(3), ids=["domain", "problem", "templates"])
+def test_mutated_files_are_read_or_refused_in_one_line(tmp_path, which):
+    rng, refusals = Random(which), []
+    for _ in range(rounds := 100):
+        texts = [POST, ROUND, WORDS]
+        texts[which] = mutated(rng, texts[which])
+        keys = save(tmp_path, texts[0], texts[1:2], texts[2])
+        try:
+            world = load_world(reference(Dataset(**keys)))
+        except InputError as error:
+            refusals.append(str(error))
+            continue
+        [state] = world.given.values()
+        assert prompt(world, state)
+        assert all(world.say(action, False) for action in world.actions(state))
+    assert [text for text in refusals if "\n" in text or str(tmp_path) not in text] == []
+    assert 0 < len(refusals) < rounds
+
+
+def test_templates_give_the_text_and_answers_are_read_in_both_forms(tmp_path):
+    world, state = load(tmp_path, templates=WORDS)
+    start, goal = prompt(world, state).split("\n")
+    assert world.instruction == "Deliver the post."
+    assert "you are at the mill, letter 1 lies at the mill, parcel 1 lies at farm" in start
+    assert goal == (
+        "The goal: letter 1 lies at farm, it is false that parcel 1 lies at farm, "
+        "letter 1 has a stamp."
+    )
+    plan = world.plan(state)
+    in_words = play.write_answer(world, plan, False)
+    assert "Leave at farm letter 1." in in_words
+    for answer in (in_words, "\n".join(f"({action})" for action in plan)):
+        assert [s.action for s in play.parse(world, state, world.problem(state), answer)] == plan
+
+
+def test_the_default_wording_states_the_rules_and_every_fact(tmp_path):
+    world, state = load(tmp_path)
+    assert "stamp ?i: ?i is of type letter; it needs: here office, bagged ?i" in world.instruction
+    assert "l1 is of type letter" in prompt(world, state)
+    assert "road office farm" in prompt(world, state)
+
+
+def test_a_bare_on_in_yaml_is_the_predicate(tmp_path):
+    domain = LAMPS.replace("LIT", "ON")
+    first = problem("a", "(dark a)", "(on a)")
+    world, state = load(tmp_path, domain, [first], "predicates: {on: '{} shines'}")
+    assert prompt(world, state).endswith("a shines.")
+
+
+def test_a_problem_survives_being_written(tmp_path):
+    world, state = load(tmp_path)
+    assert world.start({"pddl": world.problem(state)["pddl"].upper()}) == state
+
+
+def test_problems_come_from_files_folders_patterns_and_json_lines(tmp_path):
+    keys = save(tmp_path, LAMPS, [lamps(1), lamps(2)])
+    (tmp_path / "more.jsonl").write_text(json.dumps({"pddl": lamps(3)}) + "\n\n")
+
+    def sizes(*places):
+        dataset = Dataset(**keys | {"problems": [str(tmp_path / place) for place in places]})
+        return [len(state.goal) for state in load_world(reference(dataset)).given.values()]
+
+    assert sizes(".") == sizes("*.pddl") == [1, 2]
+    assert sizes("more.jsonl", "problem-1.pddl") == [3, 2]
+    with pytest.raises(InputError, match="holds or matches no PDDL problem"):
+        sizes("missing")
+
+
+@pytest.mark.parametrize("name", ["domain.pddl", "problem-0.pddl", "words.yaml", "added.pddl"])
+def test_an_edit_to_any_file_changes_the_reference_and_the_world(tmp_path, name):
+    dataset = Dataset(**save(tmp_path, templates=WORDS))
+    before = reference(dataset)
+    old, file = load_world(before), tmp_path / name
+    assert reference(dataset) == before
+    file.write_text(f"{file.read_text() if file.exists() else ROUND}\n")
+    assert reference(dataset).files != before.files
+    assert load_world(reference(dataset)) is not old

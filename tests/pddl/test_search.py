@@ -1,0 +1,131 @@
+"""Exact plans, the labels and edits that follow from them, and their limits."""
+
+from itertools import product
+from math import inf
+from random import Random
+
+import pytest
+
+from tests.pddl.domains import LAMPS, POST, ROUND, TRAIL, lamps, load, problem, trail
+from worldprobe.worlds import World, play
+from worldprobe.worlds.base import BeyondLimit, PlanError
+from worldprobe.worlds.catalogue import load_world
+from worldprobe.worlds.pddl import grounding, search
+
+
+def values(world, state):
+    return {p.name: p.read(state) for p in world.predicates}
+
+
+def plain_distance(world, state):
+    try:
+        return len(World.plan(world, state))
+    except PlanError:
+        return inf
+
+
+@pytest.mark.parametrize("files", [(POST, [ROUND]), (TRAIL, [trail(4)]), (LAMPS, [lamps(4, 2)])])
+def test_plans_and_ties_are_those_of_plain_search_whatever_was_searched_before(tmp_path, files):
+    world, start = load(tmp_path, *files)
+    rng, state = Random(0), start
+    for _ in range(40):
+        here = plain_distance(world, state)
+        following = {a: s for a in world.actions(state) if (s := world.step(state, a))}
+        costs = {a: 1 + plain_distance(world, s) - here for a, s in following.items()}
+        for extra in rng.sample([0, 1], 2):
+            wanted = [a for a, cost in costs.items() if cost == extra and here]
+            assert search.costing(state, extra) == wanted
+        assert search.distance(state) == here
+        if here < inf:
+            assert world.plan(state) == World.plan(world, state)
+        state = rng.choice([*following.values(), start])
+
+
+def test_grounding_equals_trying_every_tuple(tmp_path):
+    domain = """(define (domain sums) (:constants n0)
+      (:predicates (sum ?a ?b ?c) (odd ?a) (has ?a))
+      (:action add :parameters (?c ?free ?a ?b) :effect (has ?c) :precondition
+        (and (sum ?a ?b ?c) (sum ?free ?free ?b) (sum n0 ?a ?a) (not (odd ?c)))))"""
+    sums = [(a, b, a + b) for a, b in product(range(7), repeat=2) if a + b < 7]
+    init = [*("(sum n{} n{} n{})".format(*s) for s in sums), "(odd n1) (odd n3) (odd n5)"]
+    world, state = load(tmp_path, domain, [problem("n1 n2 n3 n4 n5 n6", " ".join(init), "")])
+    assert world.actions(state) == [
+        f"add n{c} n{free} n{a} n{b}"
+        for c, free, a, b in product(range(7), repeat=4)
+        if a + b == c and 2 * free == b and c % 2 == 0
+    ]
+
+
+def test_a_plan_of_a_hundred_actions_is_found_and_a_longer_one_is_refused(tmp_path):
+    world, state = load(tmp_path, TRAIL, [trail(100)])
+    assert len(world.plan(state)) == 100
+    with pytest.raises(BeyondLimit, match="limit of 100 actions"):
+        world.plan(world.start({"pddl": trail(101)}))
+
+
+@pytest.mark.slow
+def test_131072_states_are_searched_and_twice_as_many_are_refused(tmp_path):
+    world, state = load(tmp_path, LAMPS, [lamps(17)])
+    assert len(world.plan(state)) == 17
+    with pytest.raises(BeyondLimit, match="limit of 250,000 searched states"):
+        world.plan(world.start({"pddl": lamps(40)}))
+
+
+def test_too_many_ground_actions_are_refused(tmp_path):
+    domain = LAMPS.replace("(?X)", "(?X ?A ?B ?C ?D ?E)")
+    world, state = load(tmp_path, domain, [lamps(30)])
+    with pytest.raises(BeyondLimit, match=f"limit of {grounding.MAX_ACTIONS:,} ground actions"):
+        world.plan(state)
+
+
+@pytest.mark.parametrize("goal", ["(at n1) (at pit)", "(next n1 n0)", "(at n1) (not (at n1))"])
+def test_an_impossible_goal_is_said_to_be_so(tmp_path, goal):
+    world, state = load(tmp_path, TRAIL, [trail(1).replace("(and (at n1)", f"(and {goal}")])
+    with pytest.raises(PlanError, match="the goal is impossible"):
+        world.plan(state)
+    assert values(world, state)["distance"] == "never"
+
+
+def test_predicates_give_facts_relations_and_the_goal(tmp_path):
+    world, state = load(tmp_path)
+    found = values(world, state)
+    assert found["lies"] == ["l1 → mill", "p1 → farm", "p2 → office"]
+    assert (found["here"], found["full"], found["distance"]) == (["mill"], False, 6)
+    assert (found["goal_lies"], found["goal_not_lies"]) == (["l1 → farm"], ["p1 → farm"])
+    assert len(found["road"]) == 5
+    assert len(world.entities(state)["of road"]) == len(world.entities(state)["of lies"]) == 9
+    assert {p.name for p in world.predicates if "pi" in p.levels} == {"optimal", "optimalVerbs"}
+    assert next(p for p in world.predicates if p.name == "goal_here").optional
+
+
+def test_ties_are_sets(tmp_path):
+    world, state = load(tmp_path, LAMPS, [lamps(3, 2)])
+    found = values(world, state)
+    assert (found["optimal"], found["sideways"]) == ([["x0", "x1"]], [["x2"]])
+    assert found["legal"] == [["x0", "x1", "x2"]]
+
+
+@pytest.mark.parametrize("packaged", [False, True])
+def test_edits_change_the_named_fact_and_keep_the_state_reachable(tmp_path, packaged):
+    world = load_world("blocksworld") if packaged else load(tmp_path)[0]
+    state = next(iter(world.given.values()))
+    reachable = [state._replace(goal=frozenset())]
+    for here in reachable:
+        following = filter(None, (world.step(here, action) for action in world.actions(here)))
+        reachable += set(following).difference(reachable)
+    names = set()
+    for name, edited in world.edits(world.problem(state)):
+        other = world.start(edited)
+        assert other._replace(goal=frozenset()) in reachable
+        assert values(world, other)[name] != values(world, state)[name]
+        assert other.goal == state.goal or other.facts == state.facts
+        assert search.distance(other) < inf
+        names.add(name)
+    assert names >= ({"on", "held", "goal_on"} if packaged else {"here", "lies", "goal_lies"})
+
+
+def test_edits_keep_the_history_legal(tmp_path):
+    world, state = load(tmp_path)
+    edits = list(world.edits(world.problem(state) | {"history": ["collect l1 mill"]}))
+    assert edits
+    assert all(("bagged", "l1") in play.current(world, edited).facts for _, edited in edits)
