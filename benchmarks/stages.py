@@ -9,22 +9,25 @@ from typing import Any
 import pandas as pd
 import torch
 
-from benchmarks import models, probes
+from benchmarks import models, probes, search
 from benchmarks.race import alone, precision, race
 from worldprobe.devices import device
 from worldprobe.pipeline import gpus
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WITH_MODEL = {"activations": models.activations, "finetune": models.finetune, "plan": models.plan}
-STAGES = [*WITH_MODEL, "probes", *(f"{stage}-short" for stage in WITH_MODEL)]
+STAGES = [*WITH_MODEL, "probes", "search", *(f"{stage}-short" for stage in WITH_MODEL)]
 TOLERANCE = {
     "fp32": {"activations": 0.001, "finetune": 0.02, "plan": 0.001, "probes": 0.001},
     "bf16": {"activations": 0.05, "finetune": 0.5, "plan": 0.1, "probes": 0.05},
 }
-"""Adam's first steps follow the gradient's sign, so rounding shows most in `finetune`."""
+"""Adam's first steps follow the gradient's sign, so rounding shows most in `finetune`. A stage
+that is not listed must be exact."""
 
 
 def measure(stage: str) -> list[dict[str, Any]]:
+    if stage == "search":
+        return [{"stage": stage, **row, "device": "cpu"} for row in search.measure()]
     name, short, _ = stage.partition("-short")
     with TemporaryDirectory() as folder:
         course = models.Course(Path(folder), MODEL, bool(short))
@@ -44,7 +47,7 @@ def main() -> None:
     table = pd.DataFrame(rows)
     table.to_csv("results/benchmarks.csv", index=False, float_format="%.3g")
     print(table.to_string(index=False, float_format="%.3g"))
-    allowed = table["stage"].str.removesuffix("-short").map(TOLERANCE[precision()])
+    allowed = table["stage"].str.removesuffix("-short").map(TOLERANCE[precision()]).fillna(0)
     if not (table["difference"] <= allowed).all():
         sys.exit("error: a baseline's result is not ours; see the column `difference`")
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from benchmarks import probes
+from benchmarks import probes, search
 from benchmarks.models import Course
 from benchmarks.race import race
 from benchmarks.stages import WITH_MODEL
@@ -25,6 +25,12 @@ def test_a_plain_loop_trains_the_same_probe(monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     [row] = race(probes.probes(train=256, size=16, width=32))
     assert row["difference"] < 1e-4
+
+
+def test_plain_search_finds_the_same_plan():
+    [row] = search.measure(blocks=4)
+    assert row["difference"] == 0
+    assert 100 < search.expanded_states(4) < 125  # four blocks have 125 states
 
 
 @pytest.mark.parametrize(
