@@ -172,6 +172,16 @@ def test_gold_answers_keep_their_offsets(name):
             assert play.parse(world, state, problem, answer) == expected
 
 
+@pytest.mark.parametrize("name", ["done", "left", "move", "it", "plan", "step", "wait", "7"])
+def test_a_thing_may_have_the_name_of_a_word_of_the_grammar(name):
+    world = load_world("gripper")
+    problem = {"containers": ["A", "B"], "agent": 1, "initial": [[], [name]], "goal": [[name], []]}
+    state = world.start(problem)
+    for short in (False, True):
+        answer = play.write_answer(world, world.plan(state), short)
+        assert verdict(world, state, problem, answer).optimal, answer
+
+
 def test_scrambled_markup_is_never_an_error():
     (world, problems), rng = cases("colorgripper"), Random(4)
     for problem, state, plan in problems * 15:

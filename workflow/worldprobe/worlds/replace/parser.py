@@ -43,7 +43,10 @@ _COLOR = re.compile(r" (?:(?:to|in|with) )?(?:the colou?r )?([a-z]+)(?: paint)?"
 
 def understand(sentence: str, state: State, problem: Problem) -> list[str]:
     word, _, rest = sentence.casefold().partition(" ")
-    verb, phrase = VERBS[word], _indexed(f" {rest}", state)
+    verb = VERBS[word]
+    if verb == "move" and rest in OFFSETS:  # even where something is called "left"
+        return [f"move {rest}"]
+    phrase = _indexed(f" {rest}", state)
     actions = _move(phrase, state) if verb == "move" else _handle(verb, phrase, state, problem)
     if actions is None:
         # A short phrase without any known name is a thing or a way that the world lacks.
