@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -65,6 +66,7 @@ def _rows(path: Path) -> Iterator[tuple[str, object]]:
 def _json_values(path: Path, text: str) -> Iterator[tuple[str, object]]:
     """Arrays at the top are opened."""
     position, counted, line, in_array = 0, 0, 1, False
+    on_line = Counter[int]()
     while gap := (_GAP if in_array else _OUTER_GAP).match(text, position):
         if (position := gap.end()) == len(text):
             break
@@ -77,7 +79,11 @@ def _json_values(path: Path, text: str) -> Iterator[tuple[str, object]]:
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
         position += length
-        yield f"{path}, line {line}", value
+        on_line[line] += 1
+        yield (
+            f"{path}, line {line}{f', problem {on_line[line]}' if on_line[line] > 1 else ''}",
+            value,
+        )
     if in_array:
         raise InputError(f"{path}, line {line}: the array is never closed; is the file cut off?")
 

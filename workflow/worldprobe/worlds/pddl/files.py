@@ -1,6 +1,5 @@
 """A PDDL world from its files: the domain, the templates and the problems."""
 
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from worldprobe.config.files import read_yaml
 from worldprobe.errors import InputError
 from worldprobe.io.digests import file_digest
 from worldprobe.io.files import read_text
+from worldprobe.io.records import AS_RECORDS, is_table, read_records
 from worldprobe.worlds.pddl.domain import read_domain
 from worldprobe.worlds.pddl.state import read_problem
 from worldprobe.worlds.pddl.syntax import is_domain
@@ -50,17 +50,12 @@ def _blaming(file: object) -> Iterator[None]:
 
 
 def _texts(file: Path) -> Iterator[tuple[str, str]]:
-    """Each problem's place and text, from a PDDL file or from JSON Lines with the key `pddl`."""
-    text = read_text(file)
-    if not text.lstrip().startswith("{"):
-        yield file.name if file.is_relative_to(PACKAGED) else str(file), text
-        return
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            if line.strip():
-                yield f"{file}, problem {number}", str(json.loads(line)["pddl"])
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise InputError(f'{file}, line {number}: must be {{"pddl": "(define ..."}}') from None
+    """Each problem's place and text, from a PDDL file or from records with the key `pddl`."""
+    for place, value in read_records(file):
+        if not (isinstance(value, dict) and isinstance(value.get("pddl"), str)):
+            remedy = f"; {AS_RECORDS}" if is_table(value) else ""
+            raise InputError(f'{place}: must be {{"pddl": "(define ..."}}{remedy}')
+        yield file.name if file.is_relative_to(PACKAGED) else place, value["pddl"]
 
 
 class Files(NamedTuple):
