@@ -20,8 +20,8 @@ def first_screen(folder, facts, failure=lambda number, length: "", **sizes):
 def test_a_model_that_holds_what_the_goal_needs(tmp_path):
     text = first_screen(tmp_path, GOAL)
     assert text.startswith("m SFT on d: It can do the task: it solves 100 [99, 100]% of 400 test")
-    assert "It holds near (94), by net recovery" in text
-    assert "The probes do not find store." in text
+    assert "It holds `near` (94), by net recovery" in text
+    assert "The probes do not find `store`." in text
     assert "are ahead of the general ones (raw, world): a lead of 94 points" in text
     assert "cannot tell which facts it uses, since nothing was intervened on" in text
     assert "structures that training lacked" in text
@@ -32,8 +32,8 @@ def test_a_model_that_holds_what_the_goal_needs(tmp_path):
 def test_a_model_that_holds_the_opposite(tmp_path):
     facts = {"near": Fact("q pi", 0.2), "store": Fact("raw world", 0.95), "name": Fact("raw", 0.48)}
     text = first_screen(tmp_path, facts, structure="")
-    assert "It holds store (94), and partly holds name (35)," in text
-    assert "The probes do not find near." in text
+    assert "It holds `store` (94), and partly holds `name` (35)," in text
+    assert "The probes do not find `near`." in text
     assert "are behind the general ones" in text
     assert "are ahead" not in text
     assert "structures" not in text
@@ -44,7 +44,7 @@ def test_a_model_that_learnt_nothing(tmp_path):
     text = first_screen(tmp_path, facts, lambda number, length: "unreadable")
     assert "It fails the task" in text
     assert "No predicate is shown to be held" in text
-    assert "The probes do not find near or store." in text
+    assert "The probes do not find `near` or `store`." in text
     assert "No analysis tells the goal-oriented predicates (q, pi) from" in text
 
 
@@ -65,10 +65,10 @@ def test_a_lead_that_rests_on_one_choice_is_not_claimed(tmp_path, facts):
 
 def test_what_cannot_be_measured_is_said_instead(tmp_path):
     text = first_screen(tmp_path / "a", GOAL | {"near": Fact("q pi", 1, history=1)})
-    assert "whether it holds near (a control leaves no room to measure)" in text
+    assert "whether it holds `near` (a control leaves no room to measure)" in text
     assert "is claimed: of 12 analyses, 6 put them ahead and 0 behind (100 points)." in text
     text = first_screen(tmp_path / "b", {"near": Fact("q", 1)}, episodes=8)
-    assert "whether it holds near (too few cases)" in text
+    assert "whether it holds `near` (too few cases)" in text
     assert "No predicate is shown to be held" in text
     assert "cannot be compared with the general ones" in text
 
@@ -84,6 +84,23 @@ def test_a_length_that_fails_is_named_beside_a_high_rate(tmp_path):
     assert "only plans of 2 to 4 actions; with plans of 1 action, which it never saw" in text
 
 
+def test_an_implied_fact_is_not_called_held_and_a_better_linear_probe_is_named():
+    recovery = pd.DataFrame(
+        {
+            "predicate": list("abc"),
+            "verdict": ["held", "implied", "not found"],
+            "implied_by": ["", "a", ""],
+            "net_recovery": [90, 90, 0],
+            "recovery_high": [95, 95, 5],
+            "linear_low": [90, 50, 30],
+        }
+    )
+    assert sentences.holds(recovery).startswith("It holds `a` (90), by")
+    assert sentences.implied(recovery).endswith("implies: `b` (by `a`).")
+    assert sentences.underfitted(recovery).startswith("A linear probe reads `c` better")
+    assert sentences.implied(recovery[:1]) == sentences.underfitted(recovery[:2]) == ""
+
+
 def test_causal_verdicts_are_said_only_where_they_decide():
     row = {"seen_structures": 0, "adaptation": "sft"}
     recovery = pd.DataFrame({"predicate": list("abcd"), "verdict": "held"})
@@ -95,10 +112,10 @@ def test_causal_verdicts_are_said_only_where_they_decide():
         }
     )
     assert sentences.uses(causal) == (
-        "Interventions show that it uses a at the verb (layer 3). "
-        "Intervening on b has no effect where tested."
+        "Interventions show that it uses `a` at the verb (layer 3). "
+        "Intervening on `b` has no effect where tested."
     )
-    assert sentences.open_questions(row, recovery, causal).endswith("whether it uses c or d.")
+    assert sentences.open_questions(row, recovery, causal).endswith("whether it uses `c` or `d`.")
     assert sentences.uses(causal[2:]) == ""
     assert "no intervention decided" in sentences.open_questions(row, recovery, causal[2:])
     assert sentences.open_questions(row, recovery[:2], causal) == ""

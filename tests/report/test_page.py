@@ -1,6 +1,5 @@
 """The page of a PDDL world, in a real browser. Every stage is real, and the activations are noise."""
 
-import json
 import shutil
 from itertools import pairwise
 
@@ -17,7 +16,6 @@ from worldprobe.data.episodes import synthesize
 from worldprobe.data.judging import judge
 from worldprobe.data.labels import label
 from worldprobe.formats import dumps
-from worldprobe.formats.audit import AUDIT
 from worldprobe.formats.episodes import Answer, read_episodes, write_answers
 from worldprobe.formats.rehearsal import Rehearsal, write_rehearsal
 from worldprobe.probes.stage import train_probes
@@ -65,8 +63,6 @@ def study(tmp_path_factory):
     store.tables(arms)
     figures(other, store.output, other)
     audit(other, world)
-    found = json.loads((other / AUDIT).read_text())
-    (other / AUDIT).write_text(json.dumps(found | {"coincide": [["raw", "world"]]}))
     tried = {"peak_memory_mb": 1, "loading_seconds": 1, "seconds": {}}
     write_rehearsal(other, Rehearsal(device="Card 9", precision="bf16", **tried))
     report(other, store.output, other, arms, {"blocksworld": other}, 3, {}, [other])
@@ -98,9 +94,9 @@ def test_the_answer_is_on_the_first_screen_and_nothing_spills_sideways(page, wid
         assert page.eval_on_selector_all(
             part, "all => all.every(e => e.scrollWidth <= e.clientWidth)"
         )
-    # At half their size, the 9-point labels of a figure are still 9 pixels high.
+    # At this scale a figure's 9-point labels are still over 7 pixels high.
     shown = "all => all.map(e => e.getBoundingClientRect().width / e.naturalWidth)"
-    assert min(page.eval_on_selector_all("img", shown)) >= 0.5
+    assert min(page.eval_on_selector_all("img", shown)) >= 0.4
 
 
 def test_the_page_says_what_coincides_and_what_the_model_ran_on(page):

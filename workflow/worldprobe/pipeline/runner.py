@@ -121,6 +121,9 @@ def _withdraw(spec: Spec, earlier: Manifest) -> None:
     for name in {*map(Path, earlier.published)} - {*spec.publishes, *spec.links}:
         output = Path(spec.arguments["output"])
         with suppress(OSError):  # it is gone, or its folder holds something else
+            size = earlier.published[str(name)]
+            if size is not None and size != (output / name).stat().st_size:
+                continue  # another job or the user has put a file there since
             (output / name).unlink()
             for parent in name.parents[:-1]:
                 (output / parent).rmdir()

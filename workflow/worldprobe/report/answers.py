@@ -46,9 +46,9 @@ class Answer:
         if "recovery" not in self.tables:
             return list(filter(None, [training, self.failures]))
         recovery, causal = self.tables["recovery"], self._causal
-        held = (say(recovery) for say in (sentences.holds, sentences.implied, sentences.lacks))
+        probed = sentences.holds, sentences.implied, sentences.lacks, sentences.underfitted
         topics = [
-            " ".join(filter(None, held)),
+            " ".join(filter(None, (say(recovery) for say in probed))),
             sentences.uses(causal),
             sentences.lead(self.tables["leads"]),
             sentences.open_questions(self._planning, recovery, causal),

@@ -27,6 +27,11 @@ def listed(names: Iterable[object], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def _named(predicates: Iterable[str], last: str = "and") -> str:
+    """Names stand in backticks, since a predicate may be called `on` or `held`."""
+    return listed((f"`{name}`" for name in predicates), last)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
@@ -88,14 +93,14 @@ def failures(rows: pd.DataFrame) -> str:
 
 
 def _having(recovery: pd.DataFrame, verdict: str) -> str:
-    return listed(recovery.loc[recovery["verdict"] == verdict, "predicate"], "or")
+    return _named(recovery.loc[recovery["verdict"] == verdict, "predicate"], "or")
 
 
 def holds(recovery: pd.DataFrame) -> str:
     found = []
     for verb, verdict in (("holds", verdicts.HELD), ("partly holds", verdicts.PARTLY)):
         if rows := recovery[recovery["verdict"] == verdict].to_dict("records"):
-            names = (f"{row['predicate']} ({row['net_recovery']:.0f})" for row in rows)
+            names = (f"`{row['predicate']}` ({row['net_recovery']:.0f})" for row in rows)
             found.append(f"{verb} {listed(names)}")
     claim = f"It {', and '.join(found)}" if found else "No predicate is shown to be held"
     return f"{claim}, by net recovery over the strongest control."
@@ -103,7 +108,7 @@ def holds(recovery: pd.DataFrame) -> str:
 
 def implied(recovery: pd.DataFrame) -> str:
     rows = recovery[recovery["verdict"] == verdicts.IMPLIED].to_dict("records")
-    names = listed(f"{r['predicate']} (by {listed(r['implied_by'].split())})" for r in rows)
+    names = listed(f"`{r['predicate']}` (by {_named(r['implied_by'].split())})" for r in rows)
     return f"Decodable, but no better than another fact implies: {names}." if rows else ""
 
 
@@ -112,15 +117,21 @@ def lacks(recovery: pd.DataFrame) -> str:
     return f"The probes do not find {names}." if names else ""
 
 
+def underfitted(recovery: pd.DataFrame) -> str:
+    rows = recovery.reindex(columns=["predicate", "linear_low", "recovery_high"])
+    names = _named(rows.loc[rows["linear_low"] > rows["recovery_high"], "predicate"])
+    return f"A linear probe reads {names} better than the paper's probe does." if names else ""
+
+
 def uses(causal: pd.DataFrame) -> str:
     used, idle = (causal[causal["causal"] == v] for v in (effects.USED, effects.NO_EFFECT))
     found = []
     if len(used):
-        places = (f"{row['predicate']} {row['where']}" for row in used.to_dict("records"))
+        places = (f"`{row['predicate']}` {row['where']}" for row in used.to_dict("records"))
         found.append(f"Interventions show that it uses {'; and '.join(places)}.")
     if len(idle):
         found.append(
-            f"Intervening on {listed(idle['predicate'], 'or')} has no effect where tested."
+            f"Intervening on {_named(idle['predicate'], 'or')} has no effect where tested."
         )
     return " ".join(found)
 
@@ -151,11 +162,11 @@ def open_questions(row: Record, recovery: pd.DataFrame, causal: pd.DataFrame) ->
     found = []
     unknown = [f"{names} ({why})" for v, why in _OPEN.items() if (names := _having(recovery, v))]
     if unknown:
-        found.append(f"whether it holds {' or '.join(unknown)}")
+        found.append(f"whether it holds {', or '.join(unknown)}")
     decided = causal.loc[causal["causal"] != effects.UNDECIDED, "predicate"]
     if causal.empty:
         found.append("which facts it uses, since nothing was intervened on")
-    elif names := listed(recovery["predicate"][~recovery["predicate"].isin(decided)], "or"):
+    elif names := _named(recovery["predicate"][~recovery["predicate"].isin(decided)], "or"):
         found.append(
             f"whether it uses {names}"
             if len(decided)
@@ -194,5 +205,5 @@ def overlaps(overlap: pd.DataFrame) -> list[str]:
 def coincide(world: str, abstractions: Iterable[str]) -> str:
     return (
         f"In {world}, the abstractions {listed(abstractions)} coincide: they merge the same "
-        "states, so a difference between their means is one of predicates, and not of abstraction."
+        "states, so probes cannot tell them apart."
     )
