@@ -40,6 +40,15 @@ def test_splits_are_disjoint_even_in_a_crowded_world_and_across_seeds():
     assert not any(a & b for a, b in combinations(pairs, 2))
 
 
+@pytest.mark.parametrize(
+    ("world", "digest"),
+    [("gripper", "5fd96213cee4"), ("cook", "b4c5bc723856"), ("colorgripper", "903a10b4fc13")],
+)
+def test_episodes_are_those_of_the_first_release(tmp_path, world, digest):
+    """Other episodes would make users train their stored models again."""
+    assert synthesize(tmp_path, Dataset(world=world, train=20), "train") == digest
+
+
 def test_the_seed_alone_decides(tmp_path):
     digests = [
         synthesize(tmp_path, Dataset(**SMALL, test=12, seed=seed), "test") for seed in (0, 0, 1)

@@ -2,14 +2,14 @@
 
 import json
 from collections import Counter
-from itertools import combinations, permutations
+from itertools import combinations, pairwise, permutations
 from random import Random
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.pddl.domains import LAMPS, POST, ROUND, TRAIL, WORDS, lamps, load, save, trail
+from tests.pddl.domains import LAMPS, POST, ROUND, TRAIL, WORDS, lamps, load, problem, save, trail
 from worldprobe.audit.enumeration import Instance
 from worldprobe.audit.stage import audit, audit_world
 from worldprobe.cli import main
@@ -63,6 +63,21 @@ def test_structures_are_equal_exactly_for_renamings():
     states += [world.sampler.rename(rng, state) for state in states[:30]]
     pairs = {(canonical(state), world.structure(state)) for state in states}
     assert len(pairs) == len(dict(pairs)) == len({structure for _, structure in pairs}) > 50
+
+
+def test_structures_follow_the_symmetries_of_the_static_facts(tmp_path):
+    world, _ = load(tmp_path, TRAIL, [])
+
+    def structure(ring, start, goal, more=""):
+        links = " ".join(f"(next {a} {b})" for a, b in pairwise(ring + ring[0]))
+        text = problem(" ".join(ring), f"{links} {more} (at {start})", f"(at {goal})")
+        return world.structure(world.start({"pddl": text}))
+
+    assert structure("abcd", "a", "b") == structure("abcd", "c", "d") == structure("zyxw", "w", "z")
+    assert len({structure("abcd", "a", goal) for goal in "bcd"}) == 3
+    chord = "(next a c)"
+    assert structure("abcd", "a", "b", chord) == structure("abcd", "b", "c", "(next b d)")
+    assert structure("abcd", "a", "b", chord) != structure("abcd", "c", "d", chord)
 
 
 def test_the_seed_alone_decides(tmp_path):

@@ -1,36 +1,61 @@
 """What is left of a problem when its objects' names are forgotten."""
 
+from collections import Counter
 from functools import lru_cache
 
 from worldprobe.io.digests import digest
+from worldprobe.worlds.pddl.domain import Atom
+from worldprobe.worlds.pddl.grounding import Setting
 from worldprobe.worlds.pddl.state import State
 
 
-@lru_cache(maxsize=16)
-def structure(state: State) -> str:
-    """A digest that no renaming changes, by colour refinement.
-
-    Two different structures may share it if they are highly regular. They then share a split too,
-    so splits stay disjoint.
-    """
-    constants = state.setting.domain.constants
-    facts = [(atom[0], atom[1:]) for atom in state.facts | state.setting.statics]
-    facts += [(f"{true} {atom[0]}", atom[1:]) for atom, true in state.goal]
+def _refine(labels: dict[str, str], facts: list[Atom]) -> tuple[dict[str, int], str]:
+    """Colour refinement: each object's last colour, and a digest that no renaming changes."""
     traits: dict[str, list[tuple[str, int, tuple[int, ...]]]] = {
-        name: [(" ".join([*sorted(types), name if name in constants else ""]), 0, ())]
-        for name, types in state.setting.objects
+        name: [(label, 0, ())] for name, label in labels.items()
     }
     rounds, count = [], -1
     while True:
         described = {name: tuple(sorted(own)) for name, own in traits.items()}
-        rank = {traits: i for i, traits in enumerate(sorted(set(described.values())))}
+        rank = {own: i for i, own in enumerate(sorted(set(described.values())))}
+        colour = {name: rank[own] for name, own in described.items()}
         rounds.append(sorted(described.values()))
         if len(rank) == count:
-            return digest([sorted(name for name, arguments in facts if not arguments), rounds])
+            return colour, digest([sorted(atom[0] for atom in facts if len(atom) == 1), rounds])
         count = len(rank)
-        colour = {name: rank[own] for name, own in described.items()}
         traits = {name: [("", own, ())] for name, own in colour.items()}
-        for predicate, arguments in facts:
+        for predicate, *arguments in facts:
             colours = tuple(map(colour.__getitem__, arguments))
             for place, name in enumerate(arguments):
                 traits[name].append((predicate, place, colours))
+
+
+@lru_cache(maxsize=512)
+def _background(setting: Setting) -> tuple[dict[str, str], list[Atom]]:
+    """What the static facts say of each object, and those of them that may yet say more.
+
+    A map takes many rounds to refine, so that is done once for all its states.
+    """
+    labels = {
+        name: " ".join([*sorted(types), name if name in setting.domain.constants else ""])
+        for name, types in setting.objects
+    }
+    if not setting.statics:
+        return labels, []
+    colour, whole = _refine(labels, list(setting.statics))
+    sizes = Counter(colour.values())
+    alike = {name for name, own in colour.items() if sizes[own] > 1}
+    unsettled = [atom for atom in setting.statics if len(atom) > 2 and alike & {*atom[1:]}]
+    return {name: f"{whole} {own}" for name, own in colour.items()}, [(whole,), *unsettled]
+
+
+@lru_cache(maxsize=16)
+def structure(state: State) -> str:
+    """Equal for problems that differ in their objects' names alone.
+
+    Two different structures may share it if they are highly regular. They then share a split too,
+    so splits stay disjoint.
+    """
+    labels, statics = _background(state.setting)
+    goal = ((f"{true} {atom[0]}", *atom[1:]) for atom, true in state.goal)
+    return _refine(labels, [*statics, *state.facts, *goal])[1]
