@@ -31,6 +31,10 @@ _RSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 _NO_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory")
 
 
+def _refuse_kernel(name: str, *_: object, **__: object) -> None:
+    raise ImportError(f"it needs the kernel {name} from the Hub, and no code is ever fetched")
+
+
 @dataclass(frozen=True)
 class Session:
     """What a stage has computed with. Read it once the stage has ended."""
@@ -136,8 +140,18 @@ def use_installed_kernels() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
     # bitsandbytes has no such switch. It asks `kernels` as it is imported, and warns if it cannot.
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
-    with patch("kernels.get_kernel", side_effect=ImportError):
+    with patch("kernels.get_kernel", _refuse_kernel):
         import_module("bitsandbytes")
+
+
+@contextmanager
+def refusing_kernels() -> Iterator[None]:
+    """Some models, quantisers and attention settings fetch a kernel whatever the switch says."""
+    with (
+        patch("kernels.get_kernel", _refuse_kernel),
+        patch("transformers.integrations.hub_kernels.get_kernel_hub", _refuse_kernel),
+    ):
+        yield
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -36,8 +36,6 @@ class ModelRecord(BaseModel, frozen=True):
     """The number of embeddings, with those that the adapter adds. Release 0.1.0 did not note it."""
     content: str | None = None
     """The digest of the weights' and the adapter's tensors alone, whatever their commit."""
-    tokenizer_from_adapter: bool = False
-    """Whether the adapter brought a tokenizer or a chat template that differs from the model's."""
 
 
 def read_record(folder: Path) -> ModelRecord:

@@ -26,6 +26,15 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def settle(path: Path) -> None:
+    """Gets a file onto the disk, with the umask's mode, which safetensors ignores."""
+    umask = os.umask(0o077)
+    os.umask(umask)
+    with path.open("rb") as file:
+        os.fchmod(file.fileno(), 0o666 & ~umask)
+        os.fsync(file.fileno())
+
+
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which becomes `path` once it is written and on disk."""
@@ -33,8 +42,7 @@ def atomically(path: Path) -> Iterator[Path]:
     partial = path.with_name(f"{path.name}.partial")
     try:
         yield partial
-        with partial.open("rb") as written:
-            os.fsync(written.fileno())
+        settle(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

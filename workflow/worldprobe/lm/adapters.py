@@ -90,10 +90,10 @@ def apply_adapter(model: LanguageModel, folder: Path, merge: bool) -> LanguageMo
         if mismatched := (needed - saved) | (saved - possible):  # peft itself only warns
             raise InputError(f"the adapter {folder} does not fit the model at {min(mismatched)}")
         ids = some_ids(model, _TOKENS)
-        reference = Plain(adapted, ids, _TOKENS)
+        expected = Plain(adapted, ids, _TOKENS).logits
 
     def agrees(candidate: LanguageModel) -> bool:
-        return reference.has_logits(Plain(candidate, ids, _TOKENS).logits)
+        return Plain(candidate, ids, _TOKENS).has_logits(expected)
 
     if merge:
         return (

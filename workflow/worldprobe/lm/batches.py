@@ -25,6 +25,7 @@ __all__ = [
     "Ids",
     "Prefix",
     "by_length",
+    "caches_keys_and_values",
     "has_independent_rows",
     "has_plain_cache",
     "padded",
@@ -57,7 +58,7 @@ def has_plain_cache(model: LanguageModel) -> bool:
     if model not in _TRIED:
         _TRIED[model] = holds(
             lambda: (
-                _caches_keys_and_values(model)
+                caches_keys_and_values(model)
                 and blocks_take_hidden_states(model)
                 and _continues_a_prefix(model)
             )
@@ -65,7 +66,7 @@ def has_plain_cache(model: LanguageModel) -> bool:
     return _TRIED[model]
 
 
-def _caches_keys_and_values(model: LanguageModel) -> bool:
+def caches_keys_and_values(model: LanguageModel) -> bool:
     """Only the rows of such a cache can be copied and dropped."""
     takes = inspect.signature(model.base_model.forward).parameters
     if not {"cache", "position_ids"} <= takes.keys() or getattr(model, "_is_stateful", False):

@@ -149,7 +149,6 @@ def fetch_model(out: Path, origin: Origin) -> str:
         parameters=model.num_parameters(),
         vocabulary=vocabulary,
         content=digest([finder.content(files) for files in (weights, adapter) if files]),
-        tokenizer_from_adapter=tokenizer is adapter,
     )
     write_json(out / RECORD, record.model_dump())
     return digest([files and files.digest for files in (weights, tokenizer, adapter)])

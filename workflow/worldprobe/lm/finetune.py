@@ -1,6 +1,7 @@
 """The stage `finetune`: LoRA on given weights, or all weights from a random start."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -11,9 +12,10 @@ from worldprobe.devices import compute_dtype
 from worldprobe.formats.episodes import read_episodes
 from worldprobe.formats.models import read_record
 from worldprobe.formats.subject import LOSS, Subject, weights_folder
+from worldprobe.io.files import settle
 from worldprobe.io.progress import progress
 from worldprobe.lm import schedule
-from worldprobe.lm.loading import load_model
+from worldprobe.lm.loading import LanguageModel, load_model
 from worldprobe.lm.lora import add_lora
 from worldprobe.lm.prompts import load_prompter
 from worldprobe.lm.resuming import resumable
@@ -21,6 +23,12 @@ from worldprobe.lm.trainer import Trainer
 
 __all__ = ["Trainer", "finetune", "start_training"]
 RESUME = "resume.safetensors"
+
+
+def _export(model: LanguageModel, folder: Path, **options: bool) -> None:
+    model.save_pretrained(folder, **options)
+    for file in folder.iterdir():
+        settle(file)
 
 
 def start_training(
@@ -31,7 +39,7 @@ def start_training(
     if subject.random_seed is not None:
         # Weights that are trained stay in fp32, whatever the precision of the computation.
         model = load_model(subject, torch.float32)
-        return Trainer(model, settings, dtype), model.save_pretrained
+        return Trainer(model, settings, dtype), partial(_export, model)
     model, origin = load_model(subject, dtype), read_record(subject.record).weights
     # peft writes this name into the adapter's config and README, in place of a path in the cache.
     model.name_or_path = model.config.name_or_path = origin.source
@@ -40,11 +48,7 @@ def start_training(
     config = adapted.peft_config["default"]
     config.revision = origin.commit
     config.target_modules = sorted(config.target_modules)  # a set would vary the saved bytes
-
-    def export(folder: Path) -> None:
-        adapted.save_pretrained(folder, save_embedding_layers=False)
-
-    return Trainer(model, settings, dtype), export
+    return Trainer(model, settings, dtype), partial(_export, adapted, save_embedding_layers=False)
 
 
 def finetune(

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from transformers import GenerationConfig
 
-from worldprobe.devices import Pieces
+from worldprobe.devices import SMALLER_MODEL, Pieces, on_no_memory
 from worldprobe.lm.batches import Prefix, has_plain_cache, padded, shared_length
 from worldprobe.lm.plain import (
     Ids,
@@ -135,8 +135,11 @@ def decodes_plainly(model: LanguageModel, way: Way, prompts: Sequence[Ids], limi
     return plain.has_logits(torch.stack(seen[-len(answer) :]))
 
 
-def _fastest(model: LanguageModel, prompts: Sequence[Ids], limit: int) -> Way:
-    """Each way is tried on made-up prompts that reach as far as the longest real answer can."""
+def _ways(model: LanguageModel, prompts: Sequence[Ids], limit: int) -> Iterator[Way | None]:
+    """The ways that the model's cache allows, fastest first, with None for each that is wrong.
+
+    Each is tried on made-up prompts that reach as far as the longest real answer can.
+    """
     reach = max(map(len, prompts)) + limit
     long = some_ids(model, max(reach - STEPS, 12))
 
@@ -147,14 +150,13 @@ def _fastest(model: LanguageModel, prompts: Sequence[Ids], limit: int) -> Way:
         # Padding lies between the prefix and the rest, where it uses up any attention window. So
         # the trial has so much of it that a window would lose the whole prefix.
         window = getattr(model.config.get_text_config(), "sliding_window", None)
-        shared = 0 if window and reach > window else shared_length(model, prompts)
-        if shared and is_right(partial(_together, model, Prefix(model, long[:8])), long, long[:9]):
-            return partial(_together, model, Prefix(model, prompts[0][:shared]))
-        if is_right(way := partial(_together, model, Prefix(model, [])), long, long[3:]):
-            return way
-    if is_right(way := partial(_generated, model), long):
-        return way
-    return partial(_plainly, model)
+        if shared := 0 if window and reach > window else shared_length(model, prompts):
+            right = is_right(partial(_together, model, Prefix(model, long[:8])), long, long[:9])
+            yield partial(_together, model, Prefix(model, prompts[0][:shared])) if right else None
+        unshared = partial(_together, model, Prefix(model, []))
+        yield unshared if is_right(unshared, long, long[3:]) else None
+    alone = partial(_generated, model)
+    yield alone if is_right(alone, long) else None
 
 
 class Decoder:
@@ -164,8 +166,18 @@ class Decoder:
     def __init__(
         self, model: LanguageModel, prompts: Sequence[Ids], limit: int, batch_size: int
     ) -> None:
-        self._way = _fastest(model, prompts, limit) if prompts else partial(_plainly, model)
         self._pieces = Pieces(batch_size, "lower `plan.batch_size`", has_independent_rows(model))
+        self._way: Way = partial(_plainly, model)
+        self.fell_back = False
+        """Whether the fastest way was found to be wrong for this model."""
+        with on_no_memory(SMALLER_MODEL):
+            for way in _ways(model, prompts, limit) if prompts else ():
+                if way:
+                    self._way = way
+                    break
+                self.fell_back = True
+        if self.fell_back:
+            print("the fastest way of decoding is wrong for this model, so a slower one is taken")
 
     @torch.inference_mode()
     def __call__(self, prompts: Sequence[Ids], finished: Finished, limit: int) -> list[list[int]]:

@@ -44,7 +44,7 @@ def _fault(model: LanguageModel) -> str | None:
             return f"its hidden state {layer} is not one vector of {width} for each token"
     if model.get_input_embeddings().weight.shape[1] != width:
         return "its word embeddings and its hidden states differ in size"
-    plain = Plain(model, ids)
+    plain = Plain(model, ids, _TOKENS)
     if not torch.allclose(states[0][0, half:], states[0][1, half:], rtol=1e-4, atol=1e-6):
         return "its hidden state 0 depends on earlier tokens, so it is not the embeddings"
     if not plain.has_states(count - 1, [[t] for t in range(half)], states[-1][2, :half]):
@@ -55,7 +55,8 @@ def _fault(model: LanguageModel) -> str | None:
 def blocks_take_hidden_states(model: LanguageModel) -> bool:
     """Whether hidden state k is the input of block k, and the last one is the model's result."""
     count = model.config.get_text_config().num_hidden_layers
-    lists = (m for m in model.base_model.modules() if isinstance(m, torch.nn.ModuleList))
+    decoder = model.get_decoder()
+    lists = (m for m in decoder.modules() if isinstance(m, torch.nn.ModuleList))
     taken = []
 
     def note(_block: object, inputs: tuple[Any, ...], named: dict[str, Any]) -> None:
@@ -65,6 +66,6 @@ def blocks_take_hidden_states(model: LanguageModel) -> bool:
     with ExitStack() as hooks, evaluating(model):
         for block in next(blocks for blocks in lists if len(blocks) == count):
             hooks.enter_context(block.register_forward_pre_hook(note, with_kwargs=True))
-        result = model.base_model(ids, use_cache=False, output_hidden_states=True)
+        result = decoder(ids, use_cache=False, output_hidden_states=True)
     pairs = zip([*taken, result.last_hidden_state], result.hidden_states, strict=True)
     return all(torch.equal(a.cpu(), b.cpu()) for a, b in pairs)

@@ -23,6 +23,8 @@ _QUANTIZATIONS: dict[str, dict[str, Any]] = {
     "8bit": {"load_in_8bit": True},
     "4bit": {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"},
 }
+_NEED_HUB_KERNELS = ("mxfp4", "fp8")
+"""Checkpoints of these kinds are unpacked as they load, so they are the same on every device."""
 
 
 def folders(subject: Subject, record: ModelRecord) -> tuple[Path, Path | None]:
@@ -38,7 +40,7 @@ def load_model(subject: Subject, dtype: torch.dtype | None = None) -> LanguageMo
     """The model in evaluation mode. One whose hidden states cannot be dumped is refused."""
     record = read_record(subject.record)
     dtype = dtype or devices.compute_dtype(subject.loading.precision)
-    with devices.on_no_memory(devices.SMALLER_MODEL):
+    with devices.on_no_memory(devices.SMALLER_MODEL), devices.refusing_kernels():
         if subject.random_seed is None:
             model = _given(subject, record, dtype, merge=True)
         else:
@@ -74,16 +76,21 @@ def _given(subject: Subject, record: ModelRecord, dtype: torch.dtype, merge: boo
 def _pretrained(
     weights: Path, record: ModelRecord, quantization: str, dtype: torch.dtype
 ) -> LanguageModel:
-    source, options = record.weights.source, {}
+    source, trust, options = record.weights.source, record.trust_remote_code, {}
     if quantization != "none":
         options["quantization_config"] = BitsAndBytesConfig(**_QUANTIZATIONS[quantization])
     # It warns of a cast to fp16 at every matrix product.
     logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
     with refusing(f"{source!r} does not load", "check its `source`, `quantization` and `gpus`"):
+        config = AutoConfig.from_pretrained(weights, trust_remote_code=trust)
+        saved = getattr(config, "quantization_config", None) or {}
+        if saved.get("quant_method") in _NEED_HUB_KERNELS:
+            saved["dequantize"] = True
         model, found = AutoModelForCausalLM.from_pretrained(
             weights,
+            config=config,
             dtype=dtype,
-            trust_remote_code=record.trust_remote_code,
+            trust_remote_code=trust,
             use_safetensors=True,
             use_kernels=False,
             device_map=devices.placement(),

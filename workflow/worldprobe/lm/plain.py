@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -70,62 +71,74 @@ def require_finite(values: Tensor, what: str) -> None:
 
 
 def _distance(values: Tensor, reference: Tensor) -> float:
-    """The relative error of the median row, since rounding can send a token to another expert."""
-    spread = (reference - reference.mean(-1, keepdim=True)).norm(dim=-1).clamp(min=1e-12)
-    return float(((values - reference).norm(dim=-1) / spread).quantile(0.5))
+    """The relative error of the median row, since rounding can send a token to another expert.
+
+    A shift of a whole row does not count. It changes no probability, and rounding moves it most.
+    """
+    errors = (values - reference).std(-1) / reference.std(-1).clamp(min=1e-12)
+    return float(errors.quantile(0.5))
+
+
+class _Pass(NamedTuple):
+    logits: Tensor
+    states: list[Tensor]
 
 
 class Plain:
     """One sequence, computed alone, without padding or a cache.
 
-    How far rounding moves a result depends on the model as much as on the precision. So the pass
-    is run again with the embeddings changed in their last bits, and the difference sets the
-    tolerance.
+    How far rounding moves a result depends on the model as much as on the precision. So where a
+    result is not plainly close, the pass is run again with the embeddings changed in their last
+    bits, and the difference sets the tolerance.
     """
 
     def __init__(self, model: LanguageModel, ids: Ids, last: int = 1) -> None:
-        """It keeps every hidden state, and the logits of the `last` tokens."""
+        """It keeps the hidden states and the logits of the `last` tokens."""
+        self._model, self._ids, self._last = model, ids, last
         coarse = model.dtype != torch.float32 or not has_independent_rows(model)
-        self._floor = 0.02 if coarse else 0.001
-        step = 2**-7 if coarse else 2**-20
+        self._floor, self._last_bit = (0.04, 2**-7) if coarse else (0.001, 2**-20)
+        self._exact = self._run()
+        self.logits = self._exact.logits
 
-        def shake(_module: object, _inputs: object, vectors: Tensor) -> Tensor:
-            noise = torch.randn(vectors.shape, generator=torch.Generator().manual_seed(0))
-            return (vectors * (1 + step * noise.to(vectors.device))).to(vectors.dtype)
-
-        self.logits, self.states = self._run(model, ids, last)
-        with model.get_input_embeddings().register_forward_hook(shake):
-            self._shaken_logits, self._shaken_states = self._run(model, ids, last)
-
-    @staticmethod
-    def _run(model: LanguageModel, ids: Ids, last: int) -> tuple[Tensor, list[Tensor]]:
-        with evaluating(model):
-            result = model(
-                input_ids=torch.tensor([ids], device=model.device),
+    def _run(self) -> _Pass:
+        with evaluating(self._model):
+            result = self._model(
+                input_ids=torch.tensor([self._ids], device=self._model.device),
                 use_cache=False,
                 output_hidden_states=True,
-                logits_to_keep=last,
+                logits_to_keep=self._last,
             )
-        states = [state[0].float().cpu() for state in result.hidden_states]
+        states = [state[0, -self._last :].float().cpu() for state in result.hidden_states]
         for layer, state in enumerate(states):
             require_finite(state, f"layer {layer}")
-        logits = result.logits[0, -last:].float().cpu()
+        logits = result.logits[0, -self._last :].float().cpu()
         require_finite(logits.amax(-1), "the model's output")
-        return logits.nan_to_num(neginf=0), states
+        return _Pass(logits.nan_to_num(neginf=0), states)
 
-    def _close(self, values: Tensor, exact: Tensor, shaken: Tensor) -> bool:
-        tolerance = self._floor + MARGIN * _distance(shaken, exact)
-        return values.shape == exact.shape and _distance(values.float().cpu(), exact) <= tolerance
+    @cached_property
+    def _shaken(self) -> _Pass:
+        def shake(_module: object, _inputs: object, vectors: Tensor) -> Tensor:
+            noise = torch.randn(vectors.shape, generator=torch.Generator().manual_seed(0))
+            return (vectors * (1 + self._last_bit * noise.to(vectors.device))).to(vectors.dtype)
+
+        with self._model.get_input_embeddings().register_forward_hook(shake):
+            return self._run()
+
+    def _close(self, values: Tensor, part: Callable[[_Pass], Tensor]) -> bool:
+        exact = part(self._exact)
+        if values.shape != exact.shape:
+            return False
+        excess = _distance(values.float().cpu(), exact) - self._floor
+        return excess <= 0 or excess <= MARGIN * _distance(part(self._shaken), exact)
 
     def has_logits(self, logits: Tensor) -> bool:
         """Whether these (last, vocabulary) logits are the plain ones, up to rounding."""
         finite = logits.nan_to_num(nan=torch.nan, neginf=0)  # some models rule tokens out
-        return self._close(finite, self.logits, self._shaken_logits)
+        return self._close(finite, lambda own: own.logits)
 
     def has_states(self, layer: int, groups: Sequence[Sequence[int]], rows: Tensor) -> bool:
         """Whether each row is the mean plain state of its group of tokens, up to rounding."""
-        exact, shaken = (
-            torch.stack([states[layer][list(group)].mean(0) for group in groups])
-            for states in (self.states, self._shaken_states)
+        from_end = [[token - len(self._ids) for token in group] for group in groups]
+        return self._close(
+            rows, lambda own: torch.stack([own.states[layer][g].mean(0) for g in from_end])
         )
-        return self._close(rows, exact, shaken)

@@ -65,7 +65,7 @@ class Prompter:
     def _text(self, problem: str) -> str:
         return self.head + (problem.rstrip() if self.frame.trims else problem) + self.tail
 
-    def _tokens(self, texts: list[str], opens: bool = True) -> list[tuple[list[int], list[int]]]:
+    def tokenize(self, texts: list[str], opens: bool = True) -> list[tuple[list[int], list[int]]]:
         """The ids of each text, and the character at which each token ends."""
         found = self.tokenizer(
             texts,
@@ -89,12 +89,12 @@ class Prompter:
         lead, closing = self.frame.lead, self.frame.closing
         texts = [self._text(problem) for problem, _ in pairs]
         answers = [lead + answer + closing for _, answer in pairs]
-        wholes = self._tokens([text + answer for text, answer in zip(texts, answers, strict=True)])
+        wholes = self.tokenize([text + answer for text, answer in zip(texts, answers, strict=True)])
         encoded = []
-        for i, (prompt, prompt_ends) in enumerate(self._tokens(texts)):
+        for i, (prompt, prompt_ends) in enumerate(self.tokenize(texts)):
             (ids, ends), cut, start = wholes[i], len(prompt), len(texts[i])
             if ids[:cut] != prompt:  # a token spans both, and a model could not have written it
-                [(ids, ends)], cut, start = self._tokens([answers[i]], opens=False), 0, 0
+                [(ids, ends)], cut, start = self.tokenize([answers[i]], opens=False), 0, 0
             encoded.append(
                 Encoded(
                     prompt=prompt,

@@ -1,17 +1,17 @@
 """The stage `rehearse`, which runs each of a model's costly jobs briefly on the node it will get.
 
-Each job's work is done twice, with the study's own batch size. A batch of the longest episodes
-shows that it fits and gives the plain forward pass's results, and warms the device up. A batch of
-middling ones is then timed.
+Each job's work is done on one batch of the longest episodes, with the study's own settings. That
+shows that it fits, and that it gives the plain forward pass's results. Its time is then scaled to
+an episode of the mean length.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from math import ceil
 from pathlib import Path
 from random import Random
+from shutil import rmtree
 from statistics import mean
-from tempfile import TemporaryDirectory
 
 import torch
 
@@ -23,20 +23,18 @@ from worldprobe.formats.episodes import Episode, read_episodes
 from worldprobe.formats.models import read_record, resolve_layers
 from worldprobe.formats.rehearsal import Rehearsal, Seconds, write_rehearsal
 from worldprobe.formats.subject import Subject, weights_folder
-from worldprobe.lm.activations import extract
-from worldprobe.lm.batches import Prefix, shared_length
-from worldprobe.lm.decoding import stopping_rule
+from worldprobe.lm.batches import has_independent_rows, shared_length
 from worldprobe.lm.finetune import start_training
-from worldprobe.lm.greedy import Decoder, decodes_plainly
+from worldprobe.lm.greedy import STEPS, Decoder, Finished, decodes_plainly
 from worldprobe.lm.loading import load_model
-from worldprobe.lm.plain import LanguageModel, Plain, evaluating, refusing, require_finite
-from worldprobe.lm.preflight import LONGEST, longest
+from worldprobe.lm.plain import Ids, LanguageModel, Plain, evaluating, refusing, require_finite
+from worldprobe.lm.preflight import longest
 from worldprobe.lm.prompts import Encoded, load_prompter
 from worldprobe.lm.residual import Reading, read_states
 from worldprobe.lm.trainer import Trainer
 
-SAMPLE = 256
-"""How many episodes the middling ones are chosen from."""
+SAMPLE = 128
+"""How many of the longest episodes are tokenised, and how many others to give the mean length."""
 MOST_STEPS = 8
 """The steps on one batch within which its loss must fall."""
 LEARNED = 0.05
@@ -44,42 +42,34 @@ LEARNED = 0.05
 _UNSTABLE = "give the model `precision: fp32` and `quantization: none`, or choose another model"
 
 
+def _length(encoded: Encoded) -> int:
+    return len(encoded.prompt) + len(encoded.answer)
+
+
 class _Sample:
-    """The longest and the middling episodes of a split, as the case's model is shown them."""
+    """A split's longest episodes and its means, as the case's model is shown them."""
 
-    def __init__(self, case: Case, episodes: list[Episode]) -> None:
-        self.prompter = load_prompter(case.subject, episodes[0].instruction)
-        self.stop = episodes[0].stop
-        self._longest = self._by_length(longest(episodes, LONGEST))
-        self._drawn = self._by_length(Random(0).sample(episodes, min(SAMPLE, len(episodes))))
-        self.encoded = [encoded for _, encoded in self._longest + self._drawn]
-
-    def _by_length(self, episodes: list[Episode]) -> list[tuple[Episode, Encoded]]:
-        pairs = zip(episodes, self.prompter.encode(episodes), strict=True)
-        return sorted(pairs, key=lambda pair: -len(pair[1].prompt) - len(pair[1].answer))
-
-    def longest(self, count: int) -> list[Encoded]:
-        """The longest is first."""
-        return [encoded for _, encoded in self._longest[:count]]
-
-    def middling(self, count: int) -> list[Episode]:
-        start = max(len(self._drawn) - count, 0) // 2
-        return [episode for episode, _ in self._drawn[start : start + count]]
+    def __init__(self, case: Case, episodes: list[Episode], batch_size: int) -> None:
+        prompter = load_prompter(case.subject, episodes[0].instruction)
+        hardest = prompter.encode(longest(episodes, max(SAMPLE, batch_size)))
+        self.batch = sorted(hardest, key=_length, reverse=True)[:batch_size]
+        drawn = prompter.encode(Random(0).sample(episodes, min(SAMPLE, len(episodes))))
+        self.prompts = [encoded.prompt for encoded in hardest + drawn]
+        self.prompt_tokens = mean(len(encoded.prompt) for encoded in drawn)
+        self.answer_tokens = mean(len(encoded.answer) for encoded in drawn)
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    began = devices.clock()
-    work()
-    return devices.clock() - began
+def _learn(trainer: Trainer, batch: Sequence[Encoded], peak: float) -> float:
+    """Takes steps until the loss has fallen, and returns the seconds of the last.
 
-
-def _require_learning(trainer: Trainer, batch: Sequence[Encoded], peak: float) -> None:
-    """The rate doubles from step to step, so that one of them is neither too small nor too large."""
+    The rate doubles from step to step, so that one of them is neither too small nor too large.
+    """
     for step in range(MOST_STEPS):
         torch.manual_seed(0)  # the same dropout in every step, so that the losses compare
+        began = devices.clock()
         trainer.step(batch, max(peak, 1e-4) * 2 ** min(step - 4, 0))
         if step and trainer.losses[-1] < max(trainer.losses[0], LEARNED):
-            return
+            return devices.clock() - began
     raise InputError(
         f"the loss of one batch goes from {trainer.losses[0]:.3g} to {trainer.losses[-1]:.3g} in "
         f"{MOST_STEPS} steps on it; lower `learning_rate`, or give the model `precision: fp32`"
@@ -88,69 +78,76 @@ def _require_learning(trainer: Trainer, batch: Sequence[Encoded], peak: float) -
 
 def _train(case: Case, settings: Finetune, tuned: Path) -> tuple[float, Encoded, torch.Tensor]:
     """Saves the weights. Returns the seconds for an episode, and an example with its logits."""
-    sample = _Sample(case, read_episodes(case.train)[: settings.examples])
+    sample = _Sample(case, read_episodes(case.train)[: settings.examples], settings.batch_size)
     trainer, export = start_training(case.subject, settings, 0)
-    hardest = sample.longest(settings.batch_size)
-    _require_learning(trainer, hardest, settings.learning_rate)
-    batch = sample.prompter.encode(sample.middling(settings.batch_size))
-    # The faster of two steps is the one that another job on the node has disturbed less.
-    rate = settings.learning_rate / 16
-    seconds = min(_seconds(lambda: trainer.step(batch, rate)) for _ in range(2))
+    seconds = _learn(trainer, sample.batch, settings.learning_rate)
+    per_token = seconds / sum(map(_length, sample.batch))
     export(weights_folder(tuned))
-    pair = hardest[: min(2, ceil(settings.batch_size / settings.accumulation))]
+    pair = sample.batch[: min(2, ceil(settings.batch_size / settings.accumulation))]
     with evaluating(trainer.model):
         logits = trainer.logits(pair)[-len(pair[-1].answer) :].cpu()
-    return seconds / len(batch), pair[-1], logits
+    return per_token * (sample.prompt_tokens + sample.answer_tokens), pair[-1], logits
 
 
-def _plan(case: Case, model: LanguageModel, sample: _Sample) -> float:
-    limit, size = case.plan.max_new_tokens, case.plan.batch_size
-    decoder = Decoder(model, [encoded.prompt for encoded in sample.encoded], limit, size)
-    if not decodes_plainly(model, decoder, [e.prompt for e in sample.longest(size)], limit):
+def _plan(case: Case, model: LanguageModel, episodes: list[Episode]) -> float:
+    limit, sample = case.plan.max_new_tokens, _Sample(case, episodes, case.plan.batch_size)
+    decoder = Decoder(model, sample.prompts, limit, case.plan.batch_size)
+    spent = {"prompts": 0.0, "answers": 0.0}
+
+    def timed(prompts: Sequence[Ids], finished: Finished, limit: int) -> list[list[int]]:
+        times = [devices.clock()]
+
+        def noting(answer: list[int]) -> bool:
+            times.append(devices.clock())
+            spent["prompts" if len(answer) == 1 else "answers"] += times[-1] - times[-2]
+            return finished(answer)
+
+        return decoder(prompts, noting, limit)
+
+    batch = [encoded.prompt for encoded in sample.batch]
+    if not decodes_plainly(model, timed, batch, limit):
         raise InputError(f"decoding differs from the plain forward pass; {_UNSTABLE}")
-    batch = sample.prompter.encode(sample.middling(size))
-    stops = stopping_rule(model, sample.prompter, sample.stop)
-    gold = mean(len(encoded.answer) for encoded in batch)
-
-    def finished(ids: list[int]) -> bool:
-        """Once it is trained, a model writes about as much as the gold answers hold."""
-        return len(ids) >= gold if case.training else stops(ids)
-
-    return _seconds(lambda: decoder([e.prompt for e in batch], finished, limit)) / len(batch)
+    shared = shared_length(model, sample.prompts)
+    share = (sample.prompt_tokens - shared) / sum(len(prompt) - shared for prompt in batch)
+    # A trained model writes about as much as the gold answers hold. Another may run to the limit.
+    written = min(sample.answer_tokens, limit) if case.training else limit
+    return spent["prompts"] * share + spent["answers"] * (written - 1) / (STEPS - 1) / len(batch)
 
 
-@torch.inference_mode()
-def _dump(case: Case, model: LanguageModel, sample: _Sample) -> float:
+def _dump(case: Case, model: LanguageModel, episodes: list[Episode]) -> float:
     settings = case.activations
     layers = resolve_layers(settings.layers, read_record(case.subject.record).blocks)
     size = 1 if settings.per_state else settings.batch_size
+    sample = _Sample(case, episodes, size)
     readings = [
-        Reading(e.prompt + e.answer, [[len(e.prompt) - 1 + t] for t in range(len(e.answer))])
-        for e in sample.longest(size)
+        Reading(e.prompt + e.answer, [[token] for token in range(len(e.prompt) - 1, _length(e))])
+        for e in sample.batch
     ]
-    states = dict(read_states(model, readings, layers, size))
-    plain = Plain(model, readings[-1].ids)
+    pieces = devices.Pieces(size, "lower `activations.batch_size`", has_independent_rows(model))
+    began = devices.clock()
+    states = pieces.run(lambda rows: dict(read_states(model, readings, layers, rows)))
+    seconds = devices.clock() - began
+    plain = Plain(model, readings[-1].ids, len(readings[-1].groups))
     for layer in layers:
         require_finite(torch.cat([rows[layer] for rows in states.values()]), f"layer {layer}")
         if not plain.has_states(layer, readings[-1].groups, states[len(readings) - 1][layer]):
             raise InputError(f"the dump of layer {layer} differs from the plain one; {_UNSTABLE}")
-    batch = sample.middling(size)
-    seconds = _seconds(lambda: list(extract(model, sample.prompter, batch, layers, settings)))
+    tokens = sample.prompt_tokens + sample.answer_tokens
+    if settings.per_state:
+        steps = 1 if settings.states == "one" else mean(len(e.plan) for e in episodes)
+        return seconds / len(readings[0].ids) * tokens * (1 + steps * (1 + settings.after_verb))
     # A job computes the shared prefix once for hundreds of episodes, and not once for each batch.
-    prompts = [encoded.prompt for encoded in sample.prompter.encode(batch)]
-    prefix = _seconds(lambda: Prefix(model, prompts[0][: shared_length(model, prompts)]))
-    return max(seconds - prefix, seconds / 4) / len(batch)
+    shared = shared_length(model, sample.prompts)
+    return seconds / (shared + sum(len(r.ids) - shared for r in readings)) * (tokens - shared)
 
 
 def _infer(case: Case, model: LanguageModel, finetune: float | None) -> Seconds:
-    sample = _Sample(case, [episode for split in case.probed for episode in read_episodes(split)])
-    with refusing("decoding fails", _UNSTABLE), devices.on_no_memory("lower `plan.batch_size`"):
-        plan = _plan(case, model, sample)
-    with (
-        refusing("a dump fails", _UNSTABLE),
-        devices.on_no_memory("lower `activations.batch_size`"),
-    ):
-        dump = _dump(case, model, sample)
+    episodes = [episode for split in case.probed for episode in read_episodes(split)]
+    with devices.on_no_memory(devices.SMALLER_MODEL):
+        with refusing("decoding fails", _UNSTABLE):
+            plan = _plan(case, model, episodes)
+        with refusing("a dump fails", _UNSTABLE):
+            dump = _dump(case, model, episodes)
     return Seconds(finetune=finetune, plan=plan, dump_activations=dump)
 
 
@@ -197,8 +194,11 @@ def rehearse(out: Path, cases: list[Case]) -> None:
         rehearser.as_given(list(alike))
     for case in cases:
         if case.training:
-            with naming(case), TemporaryDirectory(dir=out) as tuned:
-                rehearser.trained(case, case.training, Path(tuned))
+            try:
+                with naming(case):
+                    rehearser.trained(case, case.training, out / "tuned")
+            finally:
+                rmtree(out / "tuned", ignore_errors=True)
     rehearsal = Rehearsal(
         device=devices.device_name(),
         precision=devices.resolve(cases[0].subject.loading.precision),

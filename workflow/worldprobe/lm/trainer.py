@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from worldprobe.config import Training
-from worldprobe.devices import SMALLER_MODEL, Pieces
+from worldprobe.devices import SMALLER_MODEL, Pieces, on_no_memory
 from worldprobe.errors import InputError
 from worldprobe.io.files import atomically
 from worldprobe.lm.batches import Prefix, padded, shared_length
@@ -55,13 +55,14 @@ def plain_logits(model: LanguageModel, examples: Sequence[Encoded]) -> torch.Ten
     return torch.cat(rows)
 
 
-def _packs(model: LanguageModel) -> bool:
+def packs(model: LanguageModel) -> bool:
     """Whether `packed_logits` gives the plain logits of an example that is padded."""
     ids, other = some_ids(model, 16), some_ids(model, 12, seed=1)
     examples = [Encoded(ids[:6] + other[:6], other[6:], [], []), Encoded(ids[:8], ids[8:], [], [])]
     with evaluating(model):
-        logits = packed_logits(model, examples)
-    return Plain(model, ids[:-1], 8).has_logits(logits[6:])
+        return holds(
+            lambda: Plain(model, ids[:-1], 8).has_logits(packed_logits(model, examples)[6:])
+        )
 
 
 def answer_loss(logits: torch.Tensor, examples: Sequence[Encoded]) -> torch.Tensor:
@@ -93,7 +94,7 @@ class Trainer:
                 torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True)
             )
         self.losses: list[float] = []
-        self._logits = packed_logits if holds(lambda: _packs(model)) else plain_logits
+        self._logits = packed_logits if packs(model) else plain_logits
         drops = any(isinstance(m, torch.nn.Dropout) and m.p for m in model.modules())
         self._pieces = Pieces(
             ceil(settings.batch_size / settings.accumulation),
@@ -123,7 +124,8 @@ class Trainer:
         return total
 
     def step(self, examples: Sequence[Encoded], learning_rate: float) -> None:
-        with refusing("training cannot take a step", "study this model with `icl` or `none`"):
+        failure = f"this {self.model.config.model_type} model cannot take a training step"
+        with refusing(failure, "study it with `icl` or `none`"):
             total = self._pieces.run(partial(self._accumulate, examples))
         norm = torch.nn.utils.clip_grad_norm_(self.parameters.values(), 1.0)
         if not (norm + total).isfinite():
@@ -134,7 +136,8 @@ class Trainer:
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate
-            optimizer.step()
+            with on_no_memory(f"lower `finetune.rank`, or {SMALLER_MODEL}"):
+                optimizer.step()
             optimizer.zero_grad()
         self.losses.append(total)
 
@@ -157,7 +160,6 @@ class Trainer:
                 for key in file.keys():  # noqa: SIM118 (not a mapping)
                     if key.startswith(f"{n}/"):
                         _, index, name = key.split("/")
-                        saved["state"].setdefault(int(index), {})[name] = file.get_tensor(
-                            key
-                        ).clone()
+                        state = saved["state"].setdefault(int(index), {})
+                        state[name] = file.get_tensor(key).clone()
                 optimizer.load_state_dict(saved)

@@ -4,7 +4,7 @@ import inspect
 import resource
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ from worldprobe import __version__
 from worldprobe.errors import InputError
 from worldprobe.formats.manifest import MANIFEST, Manifest, read_manifest, write_manifest
 from worldprobe.formats.models import RECORD, read_record
-from worldprobe.formats.subject import Subject
 from worldprobe.io import locks
 from worldprobe.io.digests import quick_digest
+from worldprobe.io.files import settle
 from worldprobe.pipeline import gpus, store
 from worldprobe.pipeline.jobs import Spec
 from worldprobe.pipeline.stages import STAGES
@@ -53,7 +53,11 @@ def run(spec: Spec, setting: Setting) -> None:
         _require_planned_files(spec)
         inputs = [_intact_input(path) for path in spec.upstream]
         fingerprint = spec.fingerprint(inputs)
-        manifest = _reusable(spec, fingerprint) or _compute(spec, setting, fingerprint, inputs)
+        # Once torch has seen the cards, as it does in `_correction`, they cannot be hidden again.
+        computes = STAGES[spec.rule].computes
+        with gpus.claim(setting.gpus, setting.submitted) if computes else nullcontext("") as given:
+            manifest = _reusable(spec, fingerprint)
+            manifest = manifest or _compute(spec, setting, fingerprint, inputs, given)
         vouched = {"stamp": spec.stamp, "users_files": spec.users_files}
         vouched["content"] = manifest.content or manifest.digest
         write_manifest(folder, manifest.model_copy(update=vouched))
@@ -84,7 +88,7 @@ def _correction(spec: Spec) -> str | None:
         return None
     from worldprobe.lm.corrections import correction
 
-    return correction(Subject.model_validate(spec.arguments["subject"]))
+    return correction(spec.rule, spec.arguments)
 
 
 def _reusable(spec: Spec, fingerprint: str) -> Manifest | None:
@@ -129,13 +133,16 @@ def _withdraw(spec: Spec, earlier: Manifest) -> None:
                 (output / parent).rmdir()
 
 
-def _compute(spec: Spec, setting: Setting, fingerprint: str, inputs: list[Manifest]) -> Manifest:
+def _compute(
+    spec: Spec, setting: Setting, fingerprint: str, inputs: list[Manifest], given: str
+) -> Manifest:
+    """`given` lists the job's GPUs."""
     folder, stage = spec.folder, STAGES[spec.rule]
     _prepare(spec, fingerprint)
     used = None
     with ExitStack() as stack:
         if stage.computes:
-            if given := stack.enter_context(gpus.claim(setting.gpus, setting.submitted)):
+            if given:
                 _require_gpu(given, setting.allow_cpu)
             from worldprobe import devices
 
@@ -150,7 +157,8 @@ def _compute(spec: Spec, setting: Setting, fingerprint: str, inputs: list[Manife
         store.empty(folder, stage.keeps)
         raise
     files = store.result_files(folder)
-    store.settle(folder, files)
+    for name in files:
+        settle(folder / name)
     content = store.content_digest(folder, files)
     return Manifest(
         rule=spec.rule,

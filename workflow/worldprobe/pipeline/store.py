@@ -1,6 +1,5 @@
 """The folders of the store: whether one is finished and undamaged, and emptying one."""
 
-import os
 import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -63,13 +62,3 @@ def empty(folder: Path, keep: Collection[str] = ()) -> None:
             shutil.rmtree(path)
         else:
             path.unlink()
-
-
-def settle(folder: Path, files: Iterable[str]) -> None:
-    """Gets the files onto the disk, with the umask's mode, which safetensors ignores."""
-    umask = os.umask(0)
-    os.umask(umask)
-    for name in files:
-        with (folder / name).open("rb") as file:
-            os.fchmod(file.fileno(), 0o666 & ~umask)
-            os.fsync(file.fileno())
