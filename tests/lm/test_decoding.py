@@ -10,16 +10,6 @@ from worldprobe.lm.prompts import load_prompter
 from worldprobe.lm.residual import Reading, read_states
 
 
-@torch.no_grad()
-def one_by_one(model, prompt, finished, limit):
-    answer = []
-    while len(answer) < limit and not (answer and finished(answer)):
-        answer.append(
-            int(model(torch.tensor([prompt + answer]), use_cache=False).logits[0, -1].argmax())
-        )
-    return answer
-
-
 @pytest.mark.parametrize("architecture", [*tiny.ARCHITECTURES, "bloom"])
 def test_batched_decoding_equals_one_prompt_at_a_time(tmp_path, architecture, splits):
     # Large weights make the next token depend on the whole context.
@@ -31,7 +21,7 @@ def test_batched_decoding_equals_one_prompt_at_a_time(tmp_path, architecture, sp
     def finished(ids):
         return ids[-1] % 5 == 0
 
-    expected = [one_by_one(model, prompt, finished, 8) for prompt in prompts]
+    expected = [tiny.one_by_one(model, prompt, finished, 8) for prompt in prompts]
     assert len({len(answer) for answer in expected}) > 1
     assert decode(model, prompts, finished, 8, 4) == expected
     for i, states in read_states(model, [Reading(p, [[len(p) - 1]]) for p in prompts], [2], 4):

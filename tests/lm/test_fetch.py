@@ -7,14 +7,19 @@ from threading import Thread
 
 import pytest
 import torch
+from huggingface_hub import constants
+from transformers import AutoModelForCausalLM
 
 from tests import tiny
 from worldprobe.config import Origin
 from worldprobe.errors import InputError
 from worldprobe.formats.models import read_record
 from worldprobe.lm.fetch import fetch_model
+from worldprobe.lm.hub import download, locate
 from worldprobe.pipeline.jobs import Jobs
 from worldprobe.pipeline.stages import FETCH_MODEL
+
+PYTHIA = "EleutherAI/pythia-14m"
 
 
 def test_pickled_weights_are_refused(tmp_path):
@@ -45,13 +50,35 @@ def test_a_models_own_code_runs_only_when_trusted(tmp_path):
 
 
 def test_a_hub_revision_resolves_to_its_commit(tmp_path):
-    fetch_model(tmp_path / "main", Origin(source="EleutherAI/pythia-14m"))
+    fetch_model(tmp_path / "main", Origin(source=PYTHIA))
     record = read_record(tmp_path / "main")
     assert (len(record.weights.commit), record.blocks, record.context) == (40, 6, 2048)
-    fetch_model(
-        tmp_path / "pinned", Origin(source="EleutherAI/pythia-14m", revision=record.weights.commit)
-    )
+    fetch_model(tmp_path / "pinned", Origin(source=PYTHIA, revision=record.weights.commit))
     assert read_record(tmp_path / "pinned") == record
+
+
+def test_a_partial_snapshot_is_completed(tmp_path, monkeypatch):
+    whole = locate(read_record(tiny.fetched(tmp_path / "a", source=PYTHIA).record).weights)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    partial = download(PYTHIA, whole.name, weights=False)  # as an interrupted download leaves it
+    assert partial.is_relative_to(tmp_path)
+    assert not (partial / "model.safetensors").exists()
+    fetch_model(tmp_path / "a", Origin(source=PYTHIA))
+    assert (partial / "model.safetensors").read_bytes() == (
+        whole / "model.safetensors"
+    ).read_bytes()
+
+
+def test_weights_that_are_missing_or_cut_short_are_named(tmp_path):
+    folder = tiny.save(tmp_path / "model")
+    model = AutoModelForCausalLM.from_pretrained(folder)
+    (folder / "model.safetensors").unlink()
+    model.save_pretrained(folder, max_shard_size="400KB")
+    last = max(folder.glob("model-*.safetensors"))
+    for damage in (lambda: last.write_bytes(last.read_bytes()[:-8]), last.unlink):
+        damage()
+        with pytest.raises(InputError, match=f"{last.name} .* is missing or cut short"):
+            fetch_model(tmp_path, Origin(source=str(folder)))
 
 
 class GatedHub(BaseHTTPRequestHandler):
@@ -64,6 +91,7 @@ class GatedHub(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
 
+@pytest.mark.slow
 def test_a_gated_model_is_refused_with_the_remedy_and_without_the_token(tmp_path):
     job = Jobs(tmp_path).add(FETCH_MODEL, "big")(origin=Origin(source="owner/big"))
     with HTTPServer(("127.0.0.1", 0), GatedHub) as hub:

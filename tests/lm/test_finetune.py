@@ -7,6 +7,7 @@ import torch
 from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
 
+from tests import tiny
 from worldprobe.config import Activations, Finetune, Loading, Plan
 from worldprobe.errors import InputError
 from worldprobe.formats.dumps import Dump
@@ -14,7 +15,7 @@ from worldprobe.formats.episodes import ANSWERS, read_episodes
 from worldprobe.lm.activations import dump_activations
 from worldprobe.lm.adapters import apply_adapter
 from worldprobe.lm.decoding import plan
-from worldprobe.lm.finetune import finetune
+from worldprobe.lm.finetune import finetune, start_training
 from worldprobe.lm.loading import load_model
 from worldprobe.lm.lora import add_lora
 from worldprobe.lm.muon import orthogonalize
@@ -204,3 +205,13 @@ def test_quantised_models_train_decode_and_dump_and_are_never_merged(
     dump_activations(tmp_path, subject, [splits["test"]], Activations(layers=[-1]), (0, 1))
     assert len(pd.read_parquet(tmp_path / ANSWERS)) == 12
     assert Dump([tmp_path]).layer(3).any(1).all()
+
+
+def test_the_adapter_names_its_model_and_no_path_in_the_cache(tmp_path):
+    subject = tiny.fetched(tmp_path / "record", source="EleutherAI/pythia-14m")
+    _, export = start_training(subject, SETTINGS, 0)
+    export(tmp_path / "adapter")
+    for name in ("README.md", "adapter_config.json"):
+        text = (tmp_path / "adapter" / name).read_text()
+        assert "EleutherAI/pythia-14m" in text
+        assert "snapshots" not in text

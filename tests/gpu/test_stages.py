@@ -1,0 +1,218 @@
+"""Each stage on a GPU, in every precision, against the processor's result in fp32.
+
+The models are made here, so nothing needs conda or a network. With WORLDPROBE_GPU_TESTS_ON_CPU
+set, the processor stands in for the card, which tries the tests themselves.
+"""
+
+import os
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from tests import tiny
+from tests.causal import constructed, signs
+from worldprobe import devices
+from worldprobe.config import (
+    PROBED_SPLITS,
+    Activations,
+    Dataset,
+    Finetune,
+    Icl,
+    Interventions,
+    Plan,
+    Probe,
+)
+from worldprobe.data.episodes import synthesize
+from worldprobe.data.labels import label
+from worldprobe.formats.dumps import Dump
+from worldprobe.formats.episodes import read_answers, read_episodes
+from worldprobe.formats.probes import read_designs
+from worldprobe.formats.rehearsal import read_rehearsal
+from worldprobe.formats.trials import read_results
+from worldprobe.io import progress
+from worldprobe.lm.activations import dump_activations
+from worldprobe.lm.decoding import plan
+from worldprobe.lm.finetune import finetune
+from worldprobe.lm.intervene import intervene
+from worldprobe.lm.loading import load_model
+from worldprobe.lm.rehearsal import rehearse
+from worldprobe.probes.stage import train_probes
+from worldprobe.worlds.catalogue import reference
+
+CARD = torch.cuda.is_available()
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(
+        not (CARD or os.environ.get("WORLDPROBE_GPU_TESTS_ON_CPU")), reason="needs a CUDA card"
+    ),
+]
+LOADINGS = {
+    "fp32": {},
+    "bf16": {"precision": "bf16"},
+    "8bit": {"precision": "bf16", "quantization": "8bit"},
+    "4bit": {"precision": "bf16", "quantization": "4bit"},
+}
+TOLERANCES = {"fp32": 0.002, "bf16": 0.03, "8bit": 0.06, "4bit": 0.25}
+"""Relative errors. Rounding the weights to 4 bits alone moves a state by a tenth."""
+KNOWN, WHOLE = 6, (0, 1)
+TRAINING = Finetune(rank=8, learning_rate=2e-3, batch_size=4, epochs=2, warmup=0)
+
+
+@contextmanager
+def on_the_processor():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cuda, "is_available", lambda: False)
+        patch.setattr(torch.cuda, "device_count", lambda: 0)
+        patch.setattr(devices, "_native_precision", lambda: "fp32")
+        yield
+
+
+@pytest.fixture(params=LOADINGS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory, splits):
+    """It knows the answers of the first few training episodes, so rounding decides no token."""
+    folder = tmp_path_factory.mktemp("model")
+    settings = Finetune(learning_rate=5e-3, epochs=100, examples=KNOWN, optimizer="muon")
+    untrained = tiny.subject(folder, num_hidden_layers=2).model_copy(update={"random_seed": 0})
+    with on_the_processor():
+        finetune(folder, untrained, splits["train"], settings, 0)
+    return tiny.fetched(folder / "trained", source=folder / "weights", tokenizer=folder / "model")
+
+
+@pytest.fixture
+def both(tmp_path, kind):
+    """Runs a stage as the reference and then on the card, and gives the two folders."""
+
+    def run(stage, subject, *arguments):
+        expected, found = tmp_path / f"{stage.__name__}-cpu", tmp_path / stage.__name__
+        for folder in (expected, found):
+            folder.mkdir()
+        with on_the_processor():
+            stage(expected, subject, *arguments)
+        stage(found, tiny.loaded_as(subject, **LOADINGS[kind]), *arguments)
+        return expected, found
+
+    return run
+
+
+def error(found, expected):
+    return np.linalg.norm(np.asarray(found) - expected) / np.linalg.norm(expected)
+
+
+def losses(folder):
+    return pd.read_csv(folder / "loss.csv")["loss"].to_numpy()
+
+
+def test_loading(model, kind):
+    loaded = load_model(tiny.loaded_as(model, **LOADINGS[kind]))
+    assert {p.device.type for p in loaded.parameters()} == {"cuda" if CARD else "cpu"}
+    layer = type(loaded.model.layers[0].mlp.up_proj).__name__
+    assert layer == {"8bit": "Linear8bitLt", "4bit": "Linear4bit"}.get(kind, "Linear")
+    assert not loaded.use_kernels
+
+
+def test_rehearse(tmp_path, model, splits, kind):
+    """The training has the settings of the preset `paper`."""
+    subject = tiny.loaded_as(model, **LOADINGS[kind])
+    shown = subject.model_copy(update={"icl": Icl(), "demonstrations": splits["train"]})
+    training = Finetune(dropout=0.05, accumulation=2, gradient_checkpointing=True)
+    rehearse(
+        tmp_path, [tiny.case(shown, splits, title="icl"), tiny.case(subject, splits, training)]
+    )
+    found = read_rehearsal(tmp_path)
+    assert (found.device != "cpu", found.precision) == (CARD, subject.loading.precision)
+    assert found.peak_memory_mb > 0
+
+
+def test_finetune_and_the_dump_of_its_adapter(both, model, splits, kind):
+    expected, found = both(finetune, model, splits["train"], TRAINING, 0)
+    assert error(losses(found), losses(expected)) < TOLERANCES[kind]
+    assert losses(found)[6:].mean() < 0.9 * losses(found)[:6].mean()
+    tuned = model.model_copy(update={"tuned": found})
+    dumps = both(dump_activations, tuned, [splits["test"]], Activations(layers=[2]), WHOLE)
+    assert error(*(Dump([folder]).layer(2) for folder in dumps)) < TOLERANCES[kind]
+
+
+@pytest.mark.parametrize("kind", ["fp32", "bf16"])
+def test_finetune_from_scratch(both, model, splits, kind):
+    untrained = model.model_copy(update={"random_seed": 1})
+    settings = TRAINING.model_copy(update={"optimizer": "muon"})
+    expected, found = both(finetune, untrained, splits["train"], settings, 1)
+    assert error(losses(found), losses(expected)) < TOLERANCES[kind]
+    assert losses(found)[-1] < losses(found)[0] - 0.5
+
+
+def test_finetune_resumes(tmp_path, model, splits, kind, monkeypatch):
+    """A card adds up gradients in no fixed order, so two runs agree only up to rounding."""
+    settings = TRAINING.model_copy(update={"examples": 8, "dropout": 0.1})
+    arguments = (tiny.loaded_as(model, **LOADINGS[kind]), splits["test"], settings, 0)
+    finetune(tmp_path, *arguments)
+    monkeypatch.setattr(progress, "deadline", 0)
+    for _ in range(4):
+        assert not (tmp_path / "paused/loss.csv").exists()
+        with suppress(progress.Paused):
+            finetune(tmp_path / "paused", *arguments)
+    assert error(losses(tmp_path / "paused"), losses(tmp_path)) < 0.02
+
+
+def test_plan(both, model, splits):
+    folders = both(plan, model, splits["train"], Plan(max_new_tokens=32, batch_size=8), WHOLE)
+    expected, found = ([a.answer for a in read_answers([f])[:KNOWN]] for f in folders)
+    assert found == expected == [e.answer for e in read_episodes(splits["train"])[:KNOWN]]
+
+
+def test_dump_activations(both, model, splits, kind):
+    shown = model.model_copy(update={"icl": Icl(), "demonstrations": splits["train"]})
+    settings = Activations(layers="all", after_verb=True, batch_size=5)
+    expected, found = (
+        Dump([f]) for f in both(dump_activations, shown, [splits["test"]], settings, WHOLE)
+    )
+    pd.testing.assert_frame_equal(found.index, expected.index)
+    for layer in range(3):
+        assert error(found.layer(layer), expected.layer(layer)) < TOLERANCES[kind]
+
+
+def test_intervene(tmp_path, both):
+    """The network's weights are set by hand, so that no outcome is a close call."""
+    dataset = Dataset(world=signs.__file__, plan_length=[1, 1], probe=96, validation=12, test=24)
+    episodes = {split: tmp_path / split for split in PROBED_SPLITS}
+    for split, folder in episodes.items():
+        folder.mkdir()
+        synthesize(folder, dataset, split)
+    settings = Interventions(
+        facts=["sign"], methods=["patch", "swap", "erase"], sites="state", layers=[1], pairs=16
+    )
+    folders = both(intervene, constructed.subject(tmp_path), dataset, episodes, settings, WHOLE)
+    expected, found = (read_results([f]).trials.query("control in ('', 'self')") for f in folders)
+    assert set(found["method"]) == set(settings.methods)
+    assert set(found.query("method == 'patch' and control == ''")["outcome"]) == {"edited"}
+    decided = "method != 'erase'"  # erasing leaves the network with a tie
+    pd.testing.assert_frame_equal(found.query(decided), expected.query(decided))
+
+
+def test_train_probes(tmp_path, model, splits):
+    """Probes compute in bf16 wherever the device does."""
+    episodes = {split: splits[split] for split in PROBED_SPLITS}
+    settings = Probe(width=32, seeds=[0], epochs=8, predicates=["agentLoc", "nearby"])
+    for name in ("cpu", "card"):
+        (tmp_path / name).mkdir()
+    label(tmp_path, reference(Dataset()), episodes, {})
+    with on_the_processor():
+        dump_activations(tmp_path, model, [*episodes.values()], Activations(layers=[1]), WHOLE)
+        train_probes(tmp_path / "cpu", tmp_path, [tmp_path], settings)
+    train_probes(tmp_path / "card", tmp_path, [tmp_path], settings)
+    trained = [design for design in read_designs(tmp_path / "cpu") if design.width]
+    assert trained
+    expected, found = (
+        pd.concat(pd.read_parquet(design.predictions(tmp_path / name)) for design in trained)
+        for name in ("cpu", "card")
+    )
+    assert (found["predicted"] == expected["predicted"]).mean() > 0.85
+    assert found["bits"].mean() == pytest.approx(expected["bits"].mean(), rel=0.05)

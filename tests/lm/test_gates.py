@@ -1,0 +1,145 @@
+"""The two stages that come before a model's costly jobs: `check` and `rehearse`."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+from tests import tiny
+from worldprobe.config import Finetune, Icl
+from worldprobe.errors import InputError
+from worldprobe.formats.rehearsal import REHEARSAL, read_rehearsal
+from worldprobe.lm import batches, lora, rehearsal, room
+from worldprobe.lm.loading import load_model
+from worldprobe.lm.preflight import check
+from worldprobe.lm.rehearsal import rehearse
+
+TRAINING = Finetune(rank=4, batch_size=2)
+
+
+def test_identical_checkpoints_of_a_series_are_named(tmp_path, splits):
+    first, other = tiny.save(tmp_path / "first"), tiny.save(tmp_path / "other", seed=1)
+    cases = [
+        tiny.case(tiny.fetched(tmp_path / str(i), source=source), splits)
+        for i, source in enumerate([first, other, shutil.copytree(first, tmp_path / "copy")])
+    ]
+    check(tmp_path, cases[:2])
+    with pytest.raises(InputError, match=r"copy' has the same weights as '.*first'"):
+        check(tmp_path, cases)
+
+
+@pytest.mark.parametrize("method", ["awq", "gptq", "mxfp4"])
+def test_tuning_or_quantising_a_quantised_checkpoint_is_refused(tmp_path, splits, method):
+    file = tiny.save(tmp_path / "model") / "config.json"
+    saved = {"quantization_config": {"quant_method": method, "bits": 4}}
+    file.write_text(json.dumps(json.loads(file.read_text()) | saved))
+    subject = tiny.fetched(tmp_path / "record", source=file.parent)
+    with pytest.raises(InputError, match=f"quantised with {method} cannot be tuned"):
+        check(tmp_path, [tiny.case(subject, splits, TRAINING)])
+    with pytest.raises(InputError, match="set `quantization: none`"):
+        check(tmp_path, [tiny.case(tiny.loaded_as(subject, quantization="4bit"), splits)])
+
+
+def test_dropout_on_a_mixture_of_experts_is_refused(tmp_path, splits):
+    subject = tiny.fetched(tmp_path / "record", source=tiny.shrunk(tmp_path / "model", "mixtral"))
+    check(tmp_path, [tiny.case(subject, splits, TRAINING)])
+    with pytest.raises(InputError, match=r"mixtral.*set `finetune.dropout: 0`"):
+        check(tmp_path, [tiny.case(subject, splits, Finetune(dropout=0.1))])
+
+
+def test_a_rehearsal_records_how_each_case_ran_and_leaves_no_weights(tmp_path, subjects, splits):
+    subject = subjects["llama"]
+    shown = subject.model_copy(update={"icl": Icl(), "demonstrations": splits["train"]})
+    cases = [tiny.case(shown, splits, title="icl"), tiny.case(subject, splits, TRAINING)]
+    rehearse(tmp_path, cases)
+    found = read_rehearsal(tmp_path)
+    assert [file.name for file in tmp_path.iterdir()] == [REHEARSAL]
+    assert (found.precision, found.seconds["icl"].finetune) == ("fp32", None)
+    assert min(found.peak_memory_mb, *dict(found.seconds["study"]).values()) > 0
+
+
+SOUND = {
+    "tiny rate": ({}, {"learning_rate": 1e-12, "warmup": 1}),
+    "large rate": ({}, {"learning_rate": 0.05, "warmup": 0.5}),
+    "bf16": ({"precision": "bf16"}, {"learning_rate": 1e-7, "dropout": 0.3, "optimizer": "muon"}),
+    "8bit": ({"quantization": "8bit"}, {"gradient_checkpointing": True, "accumulation": 2}),
+    "4bit": ({"quantization": "4bit", "precision": "bf16"}, {}),
+    "scratch": ({"precision": "bf16"}, {"examples": 1}),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_study_passes(tmp_path, splits, name):
+    loading, training = SOUND[name]
+    subject = tiny.loaded_as(tiny.subject(tmp_path, "mistral", initializer_range=0.2), **loading)
+    subject = subject.model_copy(update={"random_seed": 0 if name == "scratch" else None})
+    rehearse(tmp_path, [tiny.case(subject, splits, TRAINING.model_copy(update=training))])
+    assert read_rehearsal(tmp_path).precision == subject.loading.precision
+
+
+def _wrong_gradient(monkeypatch):
+    right = lora._Adapted.backward
+
+    def backward(ctx, gradient):
+        of_x, of_a, of_b, *rest = right(ctx, gradient)
+        return of_x, -of_a, -of_b, *rest
+
+    monkeypatch.setattr(lora._Adapted, "backward", staticmethod(backward))
+
+
+def _wrong_training_pass(monkeypatch):
+    right = lora._forward
+    monkeypatch.setattr(lora, "_forward", lambda layer, x: 1.1 * right(layer, x))
+
+
+def _wrong_large_cache(monkeypatch):
+    """As a kernel might be, which fails only at sizes that the decoder's own trial leaves out."""
+    right = room.pad
+    monkeypatch.setattr(room, "pad", lambda x, sizes: right(x if len(x) < 2 else 0 * x, sizes))
+
+
+def _wrong_long_prefix(monkeypatch):
+    right = rehearsal.read_states
+
+    def read_states(*arguments):
+        monkeypatch.setattr(batches.Prefix, "arguments", lambda *_: {"use_cache": False})
+        return right(*arguments)
+
+    monkeypatch.setattr(rehearsal, "read_states", read_states)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (_wrong_gradient, "the loss of one batch goes from .* lower `learning_rate`"),
+        (_wrong_training_pass, "training and the saved model give different logits"),
+        (_wrong_large_cache, "decoding differs from the plain forward pass"),
+        (_wrong_long_prefix, "the dump of layer 1 differs"),
+    ],
+)
+@pytest.mark.parametrize("precision", ["fp32", pytest.param("bf16", marks=pytest.mark.slow)])
+def test_a_fault_is_found(tmp_path, splits, monkeypatch, fault, message, precision):
+    subject = tiny.loaded_as(tiny.subject(tmp_path, initializer_range=0.1), precision=precision)
+    case = tiny.case(subject, splits, TRAINING)
+    case = case.model_copy(update={"plan": case.plan.model_copy(update={"batch_size": 3})})
+    fault(monkeypatch)
+    with pytest.raises(InputError, match=f"^study: {message}.*`precision: fp32`"):
+        rehearse(tmp_path, [case])
+    assert not (tmp_path / REHEARSAL).exists()
+
+
+def test_a_loss_that_is_not_finite_is_found(tmp_path, subjects, splits):
+    case = tiny.case(subjects["gpt_neox"], splits, Finetune(learning_rate=1e30, batch_size=2))
+    with pytest.raises(InputError, match="not finite at step 2; lower `learning_rate`"):
+        rehearse(tmp_path, [case])
+
+
+def test_a_model_that_overflows_is_found(tmp_path, splits):
+    subject = tiny.subject(tmp_path)
+    model = load_model(subject)
+    model.model.layers[1].post_attention_layernorm.weight.data.fill_(torch.finfo().max)
+    model.save_pretrained(tmp_path / "model")
+    with pytest.raises(InputError, match="layer 2 is not finite; give the model `precision: fp32`"):
+        rehearse(tmp_path, [tiny.case(subject, splits)])
