@@ -56,6 +56,14 @@ class Course:
         return subject, load_prompter(subject, episodes[0].instruction), episodes
 
 
+def with_nnsight(subject: Subject) -> Any:
+    """A copy of the model, since nnsight changes the one that it wraps."""
+    os.environ["NNSIGHT_CONFIG"] = str(Path(__file__).with_name("nnsight.yaml"))
+    import nnsight
+
+    return nnsight.NNsight(load_model(subject))
+
+
 def activations(course: Course) -> Sides:
     """The result is h_t for every state. Ours also gives the contextual embeddings."""
     # A dump shares one prefix among 256 episodes. This is as near to that as the time allows.
@@ -89,10 +97,8 @@ def activations(course: Course) -> Sides:
     yield "per-state", lambda: passes(by_state, hidden_states)
     yield "per-episode", lambda: passes(by_episode, hidden_states)
 
-    os.environ["NNSIGHT_CONFIG"] = str(Path(__file__).with_name("nnsight.yaml"))
+    traced = with_nnsight(subject)
     import nnsight
-
-    traced = nnsight.NNsight(load_model(subject))  # a copy, since nnsight changes the model
 
     def trace(ids: torch.Tensor) -> Any:
         with traced.trace(ids, use_cache=False) as tracer:

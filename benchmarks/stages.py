@@ -9,17 +9,28 @@ from typing import Any
 import pandas as pd
 import torch
 
-from benchmarks import models, probes, search
+from benchmarks import interventions, models, probes, search
 from benchmarks.race import alone, precision, race
 from worldprobe.devices import device
 from worldprobe.pipeline import gpus
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-WITH_MODEL = {"activations": models.activations, "finetune": models.finetune, "plan": models.plan}
+WITH_MODEL = {
+    "activations": models.activations,
+    "finetune": models.finetune,
+    "plan": models.plan,
+    "intervene": interventions.intervene,
+}
 STAGES = [*WITH_MODEL, "probes", "search", *(f"{stage}-short" for stage in WITH_MODEL)]
 TOLERANCE = {
-    "fp32": {"activations": 0.001, "finetune": 0.02, "plan": 0.001, "probes": 0.001},
-    "bf16": {"activations": 0.05, "finetune": 0.5, "plan": 0.1, "probes": 0.05},
+    "fp32": {
+        "activations": 0.001,
+        "finetune": 0.02,
+        "plan": 0.001,
+        "probes": 0.001,
+        "intervene": 0.001,
+    },
+    "bf16": {"activations": 0.05, "finetune": 0.5, "plan": 0.1, "probes": 0.05, "intervene": 0.05},
 }
 """Adam's first steps follow the gradient's sign, so rounding shows most in `finetune`. A stage
 that is not listed must be exact."""

@@ -11,7 +11,9 @@ from tests import tiny
 from tests.conftest import ROOT
 
 
-@pytest.mark.parametrize(("stage", "baselines"), [("activations", 3), ("finetune", 1), ("plan", 1)])
+@pytest.mark.parametrize(
+    ("stage", "baselines"), [("activations", 3), ("finetune", 1), ("plan", 1), ("intervene", 1)]
+)
 def test_each_baseline_gives_our_result(tmp_path, monkeypatch, stage, baselines):
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # so in fp32

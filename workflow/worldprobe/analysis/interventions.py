@@ -176,7 +176,7 @@ def deciding(tests: pd.DataFrame) -> "pd.Series[object]":
 def _places(tests: pd.DataFrame, best: "pd.Series[object]") -> str:
     """The sites at whose selected layer the deciding test's method finds the fact used."""
     used = _where(tests, method=best["method"], selected=True, verdict=USED).to_dict("records")
-    return "at " + ", ".join(f"the {row['site']} (layer {row['layer']})" for row in used)
+    return "at " + ", ".join(f"the {row['site']} in layer {row['layer']}" for row in used)
 
 
 def causal_verdicts(tables: Tables) -> pd.DataFrame:

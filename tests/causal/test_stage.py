@@ -1,0 +1,198 @@
+"""From the stage `intervene` to its tables, on a network whose mechanism is known."""
+
+import os
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from tests.causal.conftest import synthesized
+from tests.conftest import ROOT
+from tests.made import Fact, Store
+from worldprobe.analysis import interventions as analysis
+from worldprobe.analysis.effects import NO_EFFECT, UNDECIDED, USED
+from worldprobe.config import Dataset, Interventions, Loading
+from worldprobe.errors import InputError
+from worldprobe.formats.tables import read_csv, write_csv
+from worldprobe.formats.trials import RESULTS, read_results
+from worldprobe.io import progress
+from worldprobe.lm import laboratory
+from worldprobe.lm.intervene import intervene
+from worldprobe.report import interventions as report
+
+METHODS = ("patch", "swap", "erase")
+FEW = Interventions(facts=["sign", "lamp"], methods=METHODS, sites="state", layers=[1], pairs=10)
+
+
+def run(folder, subject, dataset, episodes, settings, shards=1):
+    outs = [folder / f"shard-{i}" for i in range(shards)]
+    for i, out in enumerate(outs):
+        out.mkdir(parents=True, exist_ok=True)
+        intervene(out, subject, dataset, episodes, settings, (i, shards))
+    return outs
+
+
+def tables_of(folder, shards, settings):
+    """The tables as they are read back from their files."""
+    arm = Store(folder / "made", episodes=4).arm({"x": Fact("world", 1)}, interventions=settings)
+    arm = arm.model_copy(update={"runs": [arm.runs[0].model_copy(update={"trials": shards})]})
+    for name, table in analysis.build([arm], 100).items():
+        write_csv(table, folder / f"{name}.csv")
+    return {file.stem: read_csv(file) for file in folder.glob("*.csv")}
+
+
+@pytest.fixture(scope="module")
+def tables(tmp_path_factory, signs):
+    folder = tmp_path_factory.mktemp("tables")
+    settings = FEW.model_copy(update={"sites": ("mention", "state"), "layers": (0, 1), "pairs": 48})
+    return tables_of(folder, run(folder, *signs, settings), settings)
+
+
+@pytest.fixture(scope="module")
+def few(tmp_path_factory, signs):
+    return run(tmp_path_factory.mktemp("few"), *signs, FEW)
+
+
+def test_of_two_decodable_facts_only_the_used_one_is_found_used(tables):
+    tests = analysis.tests_of(tables["interventions"])
+    here = tests.query("site == 'state' and layer == 1").set_index(["fact", "method"])
+    assert list(here["decodable"]) == [100] * 6
+    assert list(here.loc["sign", "verdict"]) == [USED] * 3
+    assert list(here.loc["sign", "edited"][["patch", "swap"]]) == [100, 100]
+    assert list(here.loc["lamp", "verdict"][["patch", "swap"]]) == [NO_EFFECT] * 2
+    assert list(here.loc["lamp", "base"]) == [100] * 3
+    # An erasure that leaves the action alone counts only if it has removed the fact.
+    erased = here.loc["lamp", "erase"]
+    assert erased["verdict"] == (UNDECIDED if erased["left_low"] > 60 else NO_EFFECT)
+
+
+def test_the_map_follows_each_fact_through_the_network(tables):
+    patches = analysis.tests_of(tables["interventions"]).query("method == 'patch'")
+    used = patches.query("verdict == @USED")[["fact", "site", "layer"]]
+    assert set(used.itertuples(index=False, name=None)) == {
+        ("sign", "mention", 0),
+        ("sign", "state", 1),
+        ("lamp", "mention", 0),
+        ("lamp", "mention", 1),
+    }
+    assert set(patches["verdict"]) == {USED, NO_EFFECT}
+    assert set(patches.query("site == 'state' and layer == 0")["decodable"]) == {50}
+    assert dict(analysis.causal_verdicts(tables)[["predicate", "where"]].to_numpy()) == {
+        "lamp": "at the mention in layer 1",
+        "sign": "at the mention in layer 0, the state in layer 1",
+    }
+
+
+def test_each_method_has_its_controls_and_a_self_patch_changes_nothing(tables):
+    rows = tables["interventions"]
+    assert rows.dropna(subset="control").groupby("method")["control"].agg(set).to_dict() == {
+        "patch": {"self", "random"},
+        "swap": {"same", "random", "shuffled"},
+        "erase": {"random", "shuffled"},
+    }
+    assert set(rows.query("control in ('self', 'same')")["base"]) == {100}
+    assert set(rows["ceiling"]) == {100}
+
+
+def test_an_erasure_is_checked_by_a_fresh_probe(tables):
+    erased = analysis.tests_of(tables["interventions"]).query("method == 'erase'")
+    words = erased.query("site == 'mention' and layer == 0")
+    assert list(words["decodable"]) == [100, 100]
+    assert list(words["left"]) == [50, 50]
+
+
+def test_the_figure_and_the_section_show_each_fact(tables):
+    _, figure = report.draw(tables, "d")
+    assert [strip.get_suptitle() for strip in figure.subfigs] == ["lamp in m SFT", "sign in m SFT"]
+    assert [len(strip.axes) for strip in figure.subfigs] == [4, 4]
+    lamp, _ = report.section(tables)["cards"]
+    assert (lamp["verdict"], lamp["tested"], lamp["ceiling"]) == (USED, 48, "100 [93, 100]")
+
+
+def test_shards_give_the_results_of_one_job(tmp_path, signs, few):
+    def lines(shards):
+        return sorted(line for out in shards for line in (out / RESULTS).read_text().splitlines())
+
+    assert lines(run(tmp_path, *signs, FEW, shards=2)) == lines(few)
+
+
+def test_a_job_that_pauses_after_every_batch_ends_with_the_same_file(
+    tmp_path, signs, few, monkeypatch
+):
+    monkeypatch.setattr(progress, "deadline", 0)
+    umask = os.umask(0o027)
+    try:
+        for pauses in count():
+            try:
+                [out] = run(tmp_path, *signs, FEW)
+                break
+            except progress.Paused:
+                assert len(list(tmp_path.glob("*/resume.*"))) == pauses + 1
+    finally:
+        os.umask(umask)
+    assert pauses == 11  # each fact has 3 batches to fit on, 1 of validation and 2 of test
+    assert (out / RESULTS).read_bytes() == (few[0] / RESULTS).read_bytes()
+    assert {file.stat().st_mode & 0o777 for file in out.iterdir()} == {0o640}
+
+
+def test_without_memory_it_goes_on_in_smaller_pieces(tmp_path, signs, few, monkeypatch):
+    def limited(model, pairs, layers, batch=laboratory.Batch):
+        if len(pairs) > room:
+            raise torch.OutOfMemoryError
+        return batch(model, pairs, layers)
+
+    monkeypatch.setattr(laboratory, "Batch", limited)
+    room = 4
+    ours, whole = read_results(run(tmp_path, *signs, FEW)), read_results(few)
+    for found, wanted in zip(ours, whole, strict=True):
+        assert sorted(found.itertuples(index=False)) == sorted(wanted.itertuples(index=False))
+    room = 0
+    with pytest.raises(InputError, match="ran out of memory; give the model more `gpus`"):
+        run(tmp_path / "none", *signs, FEW)
+
+
+@pytest.mark.parametrize("quantization", ["4bit", "8bit"])
+@torch.compiler.set_stance("force_eager")  # bitsandbytes would compile a kernel for each shape
+def test_a_quantised_model_gets_the_same_answers(tmp_path, signs, quantization):
+    subject, *data = signs
+    loading = Loading(precision="fp32", quantization=quantization)
+    subject = subject.model_copy(update={"loading": loading})
+    settings = Interventions(facts=["sign", "lamp"], sites="state", layers=[1], pairs=3)
+    trials = read_results(run(tmp_path, subject, *data, settings)).trials.query("control == ''")
+    assert trials.groupby("fact")["outcome"].agg(set).to_dict() == {
+        "sign": {"edited"},
+        "lamp": {"base"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("world", "fact", "reason"),
+    [
+        ("gripper", "agentLoc", "the model is right on both texts in 0 of 3 pairs"),
+        ("blocksworld", "on", "the model is right on both texts in 0 of 3 pairs"),
+        (str(ROOT / "examples/taxi.py"), "rider", "the world offers no edit of this fact"),
+    ],
+    ids=lambda value: Path(value).stem[:11],
+)
+def test_where_nothing_can_be_tested_the_verdict_is_undecided(
+    tmp_path, subjects, world, fact, reason
+):
+    sizes = {"probe": 8, "validation": 4, "test": 8}
+    dataset = Dataset(world=world, wording="short", plan_length=[2, 4], **sizes)
+    settings = Interventions(facts=fact, methods=METHODS, sites="state", layers=[1], pairs=3)
+    shards = run(tmp_path, subjects["llama"], dataset, synthesized(tmp_path, dataset), settings)
+    tables = tables_of(tmp_path, shards, settings)
+    assert list(tables["interventions"]["verdict"]) == [UNDECIDED] * 3
+    assert tables["interventions"]["reason"].str.startswith(reason).all()
+    assert list(analysis.causal_verdicts(tables)["causal"]) == [UNDECIDED]
+    assert report.section(tables)["cards"][0]["reason"].startswith(reason)
+    assert isinstance(report.draw(tables, "d")[0], pd.DataFrame)
+
+
+def test_a_layer_that_the_model_lacks_is_refused_by_its_key(tmp_path, signs):
+    with pytest.raises(
+        InputError, match=r"interventions\.layers: a model of 2 blocks has no layer 9"
+    ):
+        run(tmp_path, *signs, Interventions(facts="sign", layers=[9]))
