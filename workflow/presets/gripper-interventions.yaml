@@ -1,0 +1,26 @@
+# Every causal test on the default study's GRIPPER, with probes at the same sites and layers.
+# The tuned model is the default study's, so it is not trained again after `./run`.
+inherit: false
+output: results/gripper-interventions
+
+datasets:
+  gripper-small:
+    {world: gripper, containers: 3, objects: [1, 2], moved: 1, plan_length: [2, 4], variants: base,
+     wording: short, train: 2400, probe: 600, validation: 150, test: 200}
+models:
+  smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
+
+experiments:
+  - {dataset: gripper-small, model: smollm2-135m, adaptations: [sft]}
+
+finetune: {optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.4}
+plan: {max_new_tokens: 24}
+activations:
+  sites: &sites [mention, state, verb, action]
+  layers: &layers [4, 12, 18, 25]
+probe:
+  predicates: &facts [agentLoc, store_u, store_g] # the agent's place, the objects' places and the goal
+  width: 128
+  epochs: 12
+  seeds: [0]
+interventions: {facts: *facts, methods: [patch, swap, erase], sites: *sites, layers: *layers, pairs: 120}
