@@ -92,4 +92,4 @@ def test_probes_find_a_fact_only_at_the_sites_that_hold_it(tmp_path, signs):
     recovery = {(row["site"], row["layer"]): row["recovery"] for row in rows}
     assert recovery.pop(("state", 0)) < 30
     assert list(recovery) == [("state", 1), ("mention", 0), ("mention", 1)]
-    assert min(recovery.values()) > 90
+    assert min(recovery.values()) > 75

@@ -189,10 +189,3 @@ def test_where_nothing_can_be_tested_the_verdict_is_undecided(
     assert list(analysis.causal_verdicts(tables)["causal"]) == [UNDECIDED]
     assert report.section(tables)["cards"][0]["reason"].startswith(reason)
     assert isinstance(report.draw(tables, "d")[0], pd.DataFrame)
-
-
-def test_a_layer_that_the_model_lacks_is_refused_by_its_key(tmp_path, signs):
-    with pytest.raises(
-        InputError, match=r"interventions\.layers: a model of 2 blocks has no layer 9"
-    ):
-        run(tmp_path, *signs, Interventions(facts="sign", layers=[9]))

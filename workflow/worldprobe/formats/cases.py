@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from worldprobe.config import Activations, Finetune, Plan
+from worldprobe.config import Activations, Finetune, Layers, Plan
 from worldprobe.errors import InputError
 from worldprobe.formats.subject import Subject
 
@@ -23,6 +23,8 @@ class Case(BaseModel, frozen=True):
     """Whether training changes all the weights, in place of an adapter."""
     plan: Plan
     activations: Activations
+    intervened: Layers | None = None
+    """The layers of the causal tests, if there are any."""
 
 
 @contextmanager

@@ -63,6 +63,8 @@ def _complete(record: ModelRecord) -> None:
 def _check_model(case: Case) -> None:
     record = read_record(case.subject.record)
     resolve_layers(case.activations.layers, record.blocks)
+    if case.intervened:
+        resolve_layers(case.intervened, record.blocks, "interventions.layers")
     if case.subject.random_seed is not None:
         return
     model = skeleton(locate(record.weights), record.trust_remote_code)

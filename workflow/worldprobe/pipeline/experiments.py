@@ -96,6 +96,7 @@ class Branch:
             from_scratch=self.adaptation == "scratch",
             plan=without(self.e.plan, "shards", "split"),
             activations=without(self.e.activations, "shards", "along", "sites"),
+            intervened=self.e.interventions.layers if self._interventions() else None,
         )
 
     def _add(

@@ -35,10 +35,15 @@ def load_config(overlay: Mapping[str, Any], base: Path = Path("config.yaml")) ->
         inherits = TypeAdapter(bool).validate_python(overlay.get("inherit", True))
     except ValidationError as error:
         raise in_words(error, "inherit") from None
-    return resolve(merge(read_yaml(base), overlay) if inherits else overlay)
+    if not inherits:
+        return resolve(overlay)
+    own = overlay.get("interventions")
+    inherits_facts = bool(overlay) and not (isinstance(own, Mapping) and "facts" in own)
+    return resolve(merge(read_yaml(base), overlay), inherits_facts)
 
 
-def resolve(data: Mapping[str, Any]) -> Config:
+def resolve(data: Mapping[str, Any], inherits_facts: bool = False) -> Config:
+    """Inherited `interventions.facts` were not chosen for these worlds, so a world may lack them."""
     try:
         # A section whose keys are all commented out reads as null.
         given = Config.model_validate({k: v for k, v in data.items() if v is not None})
@@ -49,8 +54,21 @@ def resolve(data: Mapping[str, Any]) -> Config:
     config = given.model_copy(
         update={"experiments": tuple(map(Experiment.model_validate, experiments))}
     )
-    _check_references(config)
-    return config
+    _check_references(config, given.interventions.facts if inherits_facts else ())
+    selected = {e.title: _with_its_worlds_facts(e, config) for e in config.selected}
+    return config.model_copy(
+        update={"experiments": tuple(selected.get(e.title, e) for e in config.experiments)}
+    )
+
+
+def _with_its_worlds_facts(e: Experiment, config: Config) -> Experiment:
+    if not e.interventions.facts:
+        return e
+    known = {p.name for p in load_world(reference(config.datasets[e.dataset])).predicates}
+    facts = tuple(fact for fact in e.interventions.facts if fact in known)
+    return e.model_copy(
+        update={"interventions": e.interventions.model_copy(update={"facts": facts})}
+    )
 
 
 @contextmanager
@@ -67,7 +85,7 @@ def _require_known(key: str, what: str, names: Any, known: Any) -> None:
             raise InputError(f"{key}: {unknown(what, name, known)}")
 
 
-def _check_references(config: Config) -> None:
+def _check_references(config: Config, optional_facts: tuple[str, ...]) -> None:
     for i, e in enumerate(config.experiments):
         _require_known(f"experiments.{i}.dataset", "dataset", [e.dataset], config.datasets)
         _require_known(f"experiments.{i}.train_on", "dataset", [e.train_on], config.datasets)
@@ -97,9 +115,8 @@ def _check_references(config: Config) -> None:
             e.probe.slots,
             [p.name for p in predicates if p.slots],
         )
-        _require_known(
-            "interventions.facts", "predicate", e.interventions.facts, [p.name for p in predicates]
-        )
+        facts = [fact for fact in e.interventions.facts if fact not in optional_facts]
+        _require_known("interventions.facts", "predicate", facts, [p.name for p in predicates])
         declared |= {p.name for p in predicates}
         model = config.models[e.model]
         adapted = model.adapter or any(c.adapter for c in model.checkpoints.values())
