@@ -16,8 +16,9 @@ pytestmark = pytest.mark.slow
 PROBLEM = {"sign": "north", "lamp": "red", "walker": "walker3", "day": 0}
 
 
-def finish(study, rule):
-    studies.make(studies.job_of(study, rule))
+def finish(study, *rules):
+    for rule in rules:
+        studies.make(studies.job_of(study, rule))
     return api.Study(study["output"])
 
 
@@ -55,7 +56,7 @@ def study(tmp_path_factory, signs):
     )
     settings["datasets"] = {"signs": SIGNS.model_dump(exclude_unset=True) | {"train": 8}}
     with chdir(folder):
-        finish(settings, "report")
+        finish(settings, "rehearse", "report")
     return folder / "output"
 
 
@@ -65,7 +66,7 @@ def test_a_studys_outputs_say_which_fact_is_used(study):
     assert verdicts == {"sign": "used here", "lamp": "no effect here"}
     assert set(pd.read_csv(study / "tables/sites.csv")["site"]) == {"state", "mention"}
     first_screen, _, section = (study / "report.html").read_text().partition('id="interventions"')
-    assert "sign (at the state in layer 1)" in first_screen
+    assert "uses sign at the state in layer 1" in first_screen
     assert "No effect here" in section
     figure = api.Study(study).figure("interventions-signs")
     assert "the probes' recovery (%)" in [ax.get_title() for ax in figure.axes]

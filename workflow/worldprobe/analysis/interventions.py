@@ -189,6 +189,6 @@ def causal_verdicts(tables: Tables) -> pd.DataFrame:
         if best["verdict"] == USED and best["selected"]:
             causal, where = USED, _places(tests, best)
         elif (tests["verdict"] == NO_EFFECT).all():
-            causal, where = NO_EFFECT, "at any site and layer tested"
+            causal, where = NO_EFFECT, "at every site and layer tested"
         rows.append({**best[IDENTITY], "predicate": best["fact"], "causal": causal, "where": where})
     return table(rows, ("predicate", "causal", "where"))

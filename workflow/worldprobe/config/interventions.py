@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from worldprobe.config.values import Adaptation, Count, Few, Layers, Section, Set, Site, Some
+from worldprobe.config.values import Adaptation, Few, Layers, Many, Section, Set, Site, Some
 
 Method = Literal["patch", "swap", "erase"]
 
@@ -16,7 +16,7 @@ class Interventions(Section, frozen=True):
     """Where to intervene: `state`, `verb`, `action` or `mention`."""
     layers: Layers = (0.15, 0.4, 0.6, 0.85)
     """As in `activations.layers`."""
-    pairs: Count = 100
+    pairs: Many = 100
     """Counterfactual pairs for each fact."""
     adaptations: Set[Adaptation] = ()
     """Only these of an experiment's adaptations (all if unset)."""

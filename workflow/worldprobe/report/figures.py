@@ -38,7 +38,7 @@ CAPTIONS = {
     "layers": "Net recovery at each layer. Grey cells have a baseline near the ceiling.",
     "series": "Recovery and success over training.",
     "loss": "Training loss, with its running mean.",
-    "interventions": "How often an intervention gives the plan of the edited problem, with its controls.",
+    "interventions": "Where each fact can be decoded, beside where changing it changes the next action.",
 }
 _SAVING: dict[str, dict[str, Any]] = {
     "png": {"dpi": 150},

@@ -82,7 +82,7 @@ def draw(tables: Tables, dataset: str) -> tuple[pd.DataFrame, Figure]:
     across = 1 + any(map(len, probed)) + max(own["method"].nunique() for _, _, own in facts)
     layers = max(own["layer"].nunique() for _, _, own in facts)
     width = float(np.clip(0.9 + 0.5 * layers, 3.2, 5))
-    height = 1 + 0.42 * rows["site"].nunique()
+    height = 1 + 0.42 * max(own["site"].nunique() for own in (rows, *probed))
     figure = Figure((across * width, len(facts) * height + 0.3), layout="constrained")
     strips = figure.subfigures(len(facts), 1, squeeze=False)[:, 0]
     for strip, (title, fact, own), recovered in zip(strips, facts, probed, strict=True):
