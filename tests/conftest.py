@@ -19,12 +19,13 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a costly fixture go to one worker, and the long groups start early."""
+    """A file's tests share a worker, and the long files start early."""
     early = {"lm": 1, "probes": 1, "workflow": 2}  # one worker builds conda's environments first
-    items.sort(key=lambda i: 0 if "smoke" in i.fixturenames else early.get(i.path.parent.name, 3))
+    items.sort(key=lambda i: 0 if "slurm" in i.path.name else early.get(i.path.parent.name, 3))
     for item in items:
-        group = "smoke" if "smoke" in item.fixturenames else item.path.stem
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        if item.path.parent.name == "workflow":
+            item.add_marker(pytest.mark.slow)
 
 
 def cli(*arguments, **options):

@@ -288,11 +288,7 @@ def test_every_import_within_the_package_is_followed():
 
 def test_the_preset_for_detours_reuses_the_default_studys_adapter():
     default, preset = (
-        {
-            job.spec.key
-            for job in Graph(resolve(read_yaml(f))).jobs
-            if job.rule == "finetune"
-        }
+        {job.spec.key for job in Graph(resolve(read_yaml(f))).jobs if job.rule == "finetune"}
         for f in (ROOT / "config.yaml", ROOT / "workflow/presets/suboptimal-small.yaml")
     )
     assert default < preset

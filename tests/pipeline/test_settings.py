@@ -66,7 +66,8 @@ def test_a_config_as_windows_saves_it_reads_like_a_clean_one(tmp_path, encoding)
         pytest.param("a: " + "[" * 5000 + "]" * 5000, "limit of 50 levels", id="deep"),
         ("a: &a [*a]", "or contains itself"),
         pytest.param(
-            "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12)),
+            "a0: &a0 [x]\n"
+            + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12)),
             "limit of 1,000,000 values",
             id="anchors",
         ),

@@ -5,22 +5,35 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from filelock import FileLock
 
 from tests.conftest import ROOT
+from tests.pipeline.studies import make
 from worldprobe.cli.conda import ensure_conda
+from worldprobe.config.files import read_yaml
+from worldprobe.pipeline.graph import Graph
+from worldprobe.pipeline.settings import load_config
 
 SMOKE = ("--configfile", "workflow/presets/smoke.yaml")
-COSTLY = {"finetune", "plan", "dump_activations"}
+COSTLY = {"finetune", "plan", "dump_activations", "intervene"}
+GATES = {"check", "rehearse"}
+TABLES = {"tables", "figures", "report"}
+RESULTS = {"score_plans", *TABLES}
+SNAKEMAKE = Path(sys.executable).with_name("snakemake")
+WITHOUT_CONDA = ("--sdm", "env-modules")
+_NO_STAGES = {"all", "planning", "link_activations"}
 # Toy jobs spend their time importing torch, so two at once, with a core each, halve the wait.
 CORES = ("--cores", "2", "--max-threads", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def conda(tmp_path_factory):
+    (ROOT / ".snakemake").mkdir(exist_ok=True)
     os.environ.setdefault("SNAKEMAKE_CONDA_PREFIX", str(ROOT / ".snakemake/conda"))
     with FileLock(ROOT / ".snakemake/tests.lock"):  # one worker builds, and the other waits
         ensure_conda()
@@ -51,25 +64,40 @@ def call(command, folder, succeeds=True, **variables):
 
 def snakemake(folder, *arguments, **options):
     cores = () if "--profile" in arguments else CORES
-    return call(
-        [Path(sys.executable).with_name("snakemake"), *cores, *arguments], folder, **options
-    )
+    return call([SNAKEMAKE, *cores, *arguments], folder, **options)
+
+
+def run_here(folder, overlay):
+    """Runs a study's jobs in this process, where Snakemake would import torch for each."""
+    with chdir(folder), patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
+        for job in Graph(load_config(read_yaml(Path(overlay)))).jobs:
+            if job.rule not in {*GATES, *RESULTS}:
+                make(job)
+
+
+def holder_of(folder):
+    """The id of the process that works in this folder of the store."""
+    return int(re.search(r"pid=(\d+)", (folder / ".lease").read_text())[1])
 
 
 def rules_in(output):
-    return set(re.findall(r"^\s*(?:local)?rule (\w+):", output, re.MULTILINE)) - {"all"}
+    return set(re.findall(r"^\s*(?:local)?rule (\w+):", output, re.MULTILINE)) - _NO_STAGES
 
 
 def planned(folder, *arguments):
     """A dry run that spares itself conda's start, which takes seconds and decides no rerun."""
-    return rules_in(snakemake(folder, "--sdm", "env-modules", "--dry-run", *arguments))
+    return rules_in(snakemake(folder, *WITHOUT_CONDA, "--dry-run", *arguments))
 
 
 @pytest.fixture(scope="session")
-def smoke(tmp_path_factory, conda):
+def smoke(tmp_path_factory, conda, worker_id):
     """A clone in which the smoke study has run. Its path is one that a careless shell would break."""
-    folder = clone(tmp_path_factory.mktemp("smoke") / "my study")
-    (folder / "first.log").write_text(snakemake(folder, *SMOKE))
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "my study"
+    with FileLock(folder.with_suffix(".lock")):  # the workers share it
+        if not folder.exists():
+            (folder / "first.log").write_text(snakemake(clone(folder), *SMOKE))
+    assert (folder / "first.log").exists(), "the smoke study failed on another worker"
     return folder
 
 

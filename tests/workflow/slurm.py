@@ -31,7 +31,7 @@ def _configure(folder):
         "SlurmctldPort": _free_port(),
         "SlurmdPort": _free_port(),
         "CommunicationParameters": "NoCtldInAddrAny,NoInAddrAny",
-        "AuthInfo": f"socket={folder}/munge.socket",
+        "AuthInfo": f"socket={folder}/munge.socket,cred_expire=5",  # a requeued job waits so long
         "StateSaveLocation": folder,
         "SlurmdSpoolDir": folder,
         "SlurmctldPidFile": folder / "slurmctld.pid",
@@ -40,12 +40,17 @@ def _configure(folder):
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_CPU_Memory",
         "SlurmdParameters": "config_overrides",  # the node may claim more than the machine has
-        "SchedulerParameters": "batch_sched_delay=0",
+        "SchedulerParameters": "batch_sched_delay=0,sched_interval=2",
+        "PreemptType": "preempt/partition_prio",
+        "PreemptMode": "CANCEL",
+        "KillWait": 2,
         "MinJobAge": 3600,  # so that the tests can read what finished jobs asked for
         "MailProg": "/bin/true",
         "GresTypes": "gpu",
         "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=32000 Gres=gpu:2",
-        "PartitionName": "main Nodes=ALL Default=YES\nPartitionName=mine Nodes=ALL",
+        "PartitionName": "\nPartitionName=".join(
+            f"{name} Nodes=ALL" for name in ("main Default=YES", "mine", "urgent PriorityTier=2")
+        ),
     }
     (folder / "slurm.conf").write_text(
         "".join(f"{key}={value}\n" for key, value in settings.items())

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.conftest import ROOT
-from tests.workflow.conftest import CORES, call, rules_in
+from tests.workflow.conftest import CORES, RESULTS, WITHOUT_CONDA, call, rules_in
 from worldprobe import api
 from worldprobe.pipeline.stages import STAGES
 
@@ -27,9 +27,11 @@ def variables(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, variables):
+def folder(tmp_path_factory, variables, smoke):
+    """It starts with the checkout's store. The how-to for worlds then runs every stage afresh."""
     study = tmp_path_factory.mktemp("outside") / "study"
     call(["worldprobe", "init", study], study.parent, **variables)
+    shutil.copytree(smoke / "results/store", study / "results/store")
     (study / "first.log").write_text(
         call(["worldprobe", "run", "--preset", "smoke", *CORES], study, **variables)
     )
@@ -54,12 +56,16 @@ def follow(page, folder, variables):
     return output
 
 
+def stages_in(output):
+    return set(re.findall(r"\] (\w+): done", output)) - {"link_activations"}
+
+
 def test_the_wheel_runs_the_smoke_study(folder, variables):
-    assert rules_in((folder / "first.log").read_text()) == set(STAGES)
+    assert stages_in((folder / "first.log").read_text()) == RESULTS
     assert len(api.Study(folder / "results/smoke").tables["recovery"].dropna(subset="score")) == 20
-    [path] = folder.glob(".snakemake/worldprobe/*/")
-    assert [entry.name for entry in path.iterdir()] == ["worldprobe"]
-    assert "wheel" in str((path / "worldprobe").resolve())
+    commands = call(["snakemake", *WITHOUT_CONDA, "--dry-run", "-p"], folder, **variables)
+    [launcher] = set(re.findall(r"python (\S+)launch.py", commands))
+    assert "wheel" in launcher
     assert "exists already" in call(["worldprobe", "init"], folder, succeeds=False, **variables)
     assert "did you mean 'smoke'" in call(
         ["worldprobe", "run", "--preset", "smok"], folder, succeeds=False, **variables
@@ -83,7 +89,11 @@ def test_own_problems(folder, variables):
 
 def test_own_world(folder, variables):
     shutil.copy(ROOT / "examples/taxi.py", folder)
-    assert "pi = {nextAction} holds" in follow("own-world.md", folder, variables)
+    output = follow("own-world.md", folder, variables)
+    assert "pi = {nextAction} holds" in output
+    assert stages_in(output) >= set(STAGES) - {"fetch_model", "intervene", "probe_sites"}
+    assert output.partition("done")[2].count("\n") < 38
+    assert output.endswith("Results: results/taxi/report.html\n")
     recovery = (
         api.Study(folder / "results/taxi").tables["recovery"].set_index("predicate")["recovery"]
     )
@@ -96,6 +106,16 @@ def test_own_world(folder, variables):
         **variables,
     )
     assert {"synthesize", "label", "audit", "tables"} <= rules_in(plan)
+
+
+def test_own_rules(folder, variables):
+    follow("own-rules.md", folder, variables)
+    smoke = api.Study(folder / "results/smoke")
+    best = smoke.tables["recovery"].nlargest(3, "recovery")
+    assert (folder / "best.txt").read_text().split() == list(best["predicate"])
+    assert (folder / "shape.txt").read_text().strip() == str(
+        smoke.run("sft").activations()[1].shape
+    )
 
 
 def test_api(folder, variables):

@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from tests import tiny
 from tests.conftest import SMALL, needs
-from tests.workflow.conftest import clone, snakemake
+from tests.workflow.conftest import clone, run_here, snakemake
 from worldprobe import api
 
 NAME = "=HYPERLINK(\"x\") $(touch pwned) 'q' <img src=x onerror=alert(1)> $\\frac$"
@@ -87,6 +87,8 @@ def results(tmp_path_factory):
         },
     }
     (folder / "study.json").write_text(json.dumps(study))
+    snakemake(folder, "--configfile", "study.json", "--until", "check")
+    run_here(folder, "study.json")
     snakemake(folder, "--configfile", "study.json")
     assert not list(folder.rglob("pwned"))
     return folder / study["output"]

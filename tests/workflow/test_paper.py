@@ -1,13 +1,14 @@
 """The `paper` preset itself, shrunk, with one tiny model standing in for all."""
 
 import json
+import re
 
 import pandas as pd
 import pytest
 
 from tests import tiny
 from tests.conftest import ROOT
-from tests.workflow.conftest import clone, snakemake
+from tests.workflow.conftest import clone, run_here, snakemake
 from worldprobe.config.files import merge, read_yaml
 from worldprobe.formats.tables import read_csv
 
@@ -44,6 +45,7 @@ def results(tmp_path_factory):
         },
     }
     (folder / "toy.json").write_text(json.dumps(merge(paper, shrunk)))
+    run_here(folder, "toy.json")
     snakemake(folder, "--configfile", "toy.json")
     return folder / "results/paper"
 
@@ -68,10 +70,18 @@ def results(tmp_path_factory):
 def test_each_table_has_our_value_beside_the_published_one(results, number, row, column, published):
     [found] = read_csv(results / f"tables/table{number}.csv").query(row).to_dict("records")
     assert found[f"published_{column}"] == published
-    assert 0 <= found[column] <= 100
+    source = {"success": "planning", "legal": "planning"}.get(column, "recovery")
+    ours = read_csv(results / f"tables/{'abstractions' if number == 8 else source}.csv")
+    if number == 2:
+        ours = read_csv(results / "tables/probes.csv")
+        ours = ours.query("inputs == 'embedding' and embedding == 'contextual'")
+    same = ours.query(row).query(
+        "experiment == @found['experiment'] and adaptation == @found['adaptation']"
+    )
+    assert found[column] == same[column.removeprefix("embedding_")].item()
     for suffix in ("md", "tex"):
         text = (results / f"tables/table{number}.{suffix}").read_text()
-        assert f"({published:.2f})" in text
+        assert re.search(rf"{found[column]:.2f}[^|&]*\({published:.2f}\)", text)
         assert "Li, Cao and Cheung" in text
 
 

@@ -1,15 +1,29 @@
 import json
+import os
 import re
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import f1_score
 
 from tests.conftest import cli
-from tests.workflow.conftest import COSTLY, SMOKE, clone, planned, rules_in, snakemake
+from tests.workflow.conftest import (
+    COSTLY,
+    GATES,
+    RESULTS,
+    SMOKE,
+    TABLES,
+    WITHOUT_CONDA,
+    clone,
+    planned,
+    rules_in,
+    snakemake,
+)
 from worldprobe.pipeline.stages import STAGES
 
-RESULTS = {"tables", "figures", "report"}
+PROBES = {"train_probes", "probe_sites"}
 IDENTITY = ["experiment", "dataset", "train_on", "model", "adaptation", "step"]
 COLUMNS = {
     "planning": "legal success optimal episodes success_low success_high seen_structures",
@@ -29,10 +43,10 @@ def costly_files(folder):
 def test_the_smoke_study_runs_every_rule_in_conda_with_a_log_and_a_benchmark(smoke):
     output, results = (smoke / "first.log").read_text(), smoke / "results"
     assert rules_in(output) == set(STAGES)
-    assert len(set(re.findall(r"Activating conda environment: (.*)", output))) == 4
-    assert "net recovery" in output
+    assert len(set(re.findall(r"Activating conda environment: (.*)", output))) == 3
+    assert (smoke / next(smoke.glob("results/store/tables/*/summary.txt"))).read_text() in output
     assert "results/smoke/report.html" in output
-    for rule in set(STAGES) - RESULTS:
+    for rule in STAGES:
         assert list(results.glob(f"store/logs/{rule}/*.log"))
         assert list(results.glob(f"store/benchmarks/{rule}/*.tsv"))
     for name, columns in COLUMNS.items():
@@ -43,6 +57,8 @@ def test_the_smoke_study_runs_every_rule_in_conda_with_a_log_and_a_benchmark(smo
     assert len(recovery) == 20
     assert (recovery["recovery_low"] <= recovery["recovery"]).all()
     assert (recovery["recovery"] <= recovery["recovery_high"]).all()
+    gain = (recovery["score"] - recovery["random"]).clip(lower=0) / (100 - recovery["random"])
+    assert list(recovery["recovery"]) == pytest.approx(list(100 * gain), abs=0.05)
     for suffix in ("png", "csv", "pdf"):
         assert (results / f"smoke/figures/predicates-gripper-tiny.{suffix}").stat().st_size
     assert b"FontFile2" in (results / "smoke/figures/abstractions-gripper-tiny.pdf").read_bytes()
@@ -53,17 +69,65 @@ def test_the_smoke_study_runs_every_rule_in_conda_with_a_log_and_a_benchmark(smo
     assert "transformers" not in manifest["versions"]
 
 
-def test_a_finished_study_is_shown_at_once_and_a_missing_result_is_made_again(moved):
-    output = cli("run", "--preset", "smoke", cwd=moved).stdout
+def test_the_score_of_a_class_is_what_the_stored_predictions_give(smoke):
+    """Worked out again from the files, with scikit-learn."""
+    own = smoke / "results/smoke/experiments/gripper-tiny-pythia-14m/sft"
+    table = pd.read_csv(smoke / "results/smoke/tables/recovery.csv")
+    [row] = table.query("adaptation == 'sft' and predicate == 'agentLoc'").to_dict("records")
+    [file] = own.glob("probes/predictions/agentLoc_state_*")
+    tested = pd.read_parquet(file).query("split == 'test'")
+    scores = [
+        100 * f1_score(s["truth"], s["predicted"], labels=s["truth"].unique(), average="macro")
+        for _, s in tested.groupby("seed")
+    ]
+    assert row["score"] == pytest.approx(np.mean(scores), abs=0.01)
+
+
+def test_a_finished_study_is_shown_at_once_and_lost_results_are_made_again(moved):
+    output, results = cli("run", "--preset", "smoke", cwd=moved).stdout, moved / "results/smoke"
     assert output.startswith("Nothing to be done.")
-    assert "net recovery" in output
-    (moved / "results/smoke/report.html").unlink()
-    assert rules_in(cli("run", "--preset", "smoke", cwd=moved).stderr) == {"report"}
+    assert next(moved.glob("results/store/tables/*/summary.txt")).read_text() in output
+    (results / "figures/mine.png").write_text("the user's own")
+    files = {f: f.read_bytes() for f in results.rglob("*") if f.suffix in (".csv", ".parquet")}
+    paths, before = set(results.rglob("*")), costly_files(moved)
+    for name in ("datasets", "experiments"):
+        shutil.rmtree(results / name)
+    for name in ("study.json", "tables/loss.csv", "figures/planning-gripper-tiny.png"):
+        (results / name).unlink()
+    output = cli("run", "--preset", "smoke", "--full-output", cwd=moved).stderr
+    assert rules_in(output) == RESULTS
+    assert set(results.rglob("*")) == paths
+    assert {f: f.read_bytes() for f in files} == files
+    assert (results / "figures/mine.png").read_text() == "the user's own"
+    assert costly_files(moved) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "rules"), [("report.html", {"report"}), ("tables/recovery.csv", TABLES)]
+)
+def test_a_result_that_was_cut_short_is_made_again(moved, name, rules):
+    os.truncate(moved / "results/smoke" / name, 100)
+    assert planned(moved, *SMOKE) == rules
 
 
 def test_a_study_is_not_called_finished_after_a_shared_job_was_redone(moved):
-    next(moved.glob("results/store/judge/*/done-*")).write_text("another result\n")
-    assert rules_in(cli("run", "--preset", "smoke", cwd=moved).stderr) == RESULTS
+    manifest = next(moved.glob("results/store/judge/*/manifest.json"))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"content": "another"}))
+    assert rules_in(cli("run", "--preset", "smoke", "-n", cwd=moved).stdout) >= RESULTS
+    assert "Nothing is left" not in cli("estimate", "--preset", "smoke", cwd=moved).stdout
+
+
+def test_every_file_of_the_output_is_declared_and_can_be_asked_for(smoke):
+    summary = snakemake(smoke, *SMOKE, *WITHOUT_CONDA, "--summary")
+    declared = set(re.findall(r"^results/smoke/[^\t]+", summary, re.MULTILINE))
+    found = (f for f in smoke.glob("results/smoke/**/*") if f.is_symlink() or f.is_file())
+    assert {str(file.relative_to(smoke)) for file in found} == declared
+
+
+def test_the_target_planning_and_a_table_by_its_path_need_no_dump(tmp_path):
+    expected = {"synthesize", "fetch_model", *GATES, "finetune", "plan", "judge", "score_plans"}
+    assert planned(clone(tmp_path), "planning", *SMOKE) == expected
+    assert planned(tmp_path, "results/smoke/tables/planning.csv", *SMOKE) == expected
 
 
 def test_nothing_reruns_after_a_move_a_touch_a_new_pin_or_without_snakemakes_records(smoke, moved):
@@ -83,8 +147,10 @@ def test_nothing_reruns_after_a_move_a_touch_a_new_pin_or_without_snakemakes_rec
     [
         ("report/plots.py", {"figures", "report"}),
         ("report/templates/viewer.js", {"report"}),
-        ("probes/network.py", {"train_probes", *RESULTS}),
-        ("worlds/replace/predicates.py", {"label", "audit", "train_probes", *RESULTS}),
+        ("probes/network.py", {*PROBES, *TABLES}),
+        ("analysis/differences.py", TABLES),
+        ("worlds/replace/predicates.py", {"label", "audit", *PROBES, *TABLES}),
+        ("worlds/pddl/wording.py", set()),
         ("lm/finetune.py", set()),
     ],
 )
@@ -98,10 +164,10 @@ def test_an_upgrade_reuses_costly_work_and_gives_the_same_tables(moved):
     """Every cheap stage runs again, from edited source, so this also shows that seeds repeat."""
     tables = {f: f.read_bytes() for f in moved.glob("results/smoke/tables/*")}
     before = costly_files(moved)
-    with (moved / "workflow/worldprobe/data/files.py").open("a") as file:
+    with (moved / "workflow/worldprobe/io/files.py").open("a") as file:
         file.write("print('the edited package')\n")
-    output = snakemake(moved, *SMOKE)
-    assert rules_in(output) == set(STAGES)
+    output = snakemake(moved, *SMOKE, *WITHOUT_CONDA)
+    assert rules_in(output) == set(STAGES) - {"rehearse"}
     assert "the edited package" in output
     assert costly_files(moved) == before
     assert {f: f.read_bytes() for f in moved.glob("results/smoke/tables/*")} == tables
@@ -111,10 +177,10 @@ def test_going_back_is_free_and_never_leaves_the_other_settings_tables(moved):
     table = moved / "results/smoke/tables/recovery.csv"
     first = table.read_text()
     other = ("--config", "probe={embedding: contextual}", "report={breakdowns: [step]}")
-    assert rules_in(snakemake(moved, *SMOKE, *other)) == RESULTS
+    assert rules_in(snakemake(moved, *SMOKE, *WITHOUT_CONDA, *other)) == RESULTS
     assert table.read_text() != first
     shutil.rmtree(moved / ".snakemake")
-    assert rules_in(snakemake(moved, *SMOKE)) == RESULTS
+    assert rules_in(snakemake(moved, *SMOKE, *WITHOUT_CONDA)) == RESULTS
     assert table.read_text() == first
     assert not table.with_name("breakdowns.csv").exists()
 
@@ -124,9 +190,9 @@ def test_an_added_experiment_shares_the_adapter(moved):
     deep = "name: deep, adaptations: sft, activations: {layers: -1}"
     added = f"experiments=[{{{same}, name: renamed}}, {{{same}, {deep}}}]"
     assert planned(moved, *SMOKE, "--config", added) == {
-        "check",
+        *GATES,
         "dump_activations",
-        "train_probes",
+        *PROBES,
         *RESULTS,
     }
 
@@ -139,7 +205,7 @@ def test_deleted_dumps_are_made_again_only_when_they_are_needed(moved):
     assert not planned(moved, *SMOKE)
     assert "dump_activations" not in planned(moved, *SMOKE, "--config", "plan={max_new_tokens: 9}")
     output = snakemake(moved, "--dry-run", *SMOKE, "--config", "probe={width: 8}")
-    assert rules_in(output) == {"check", "dump_activations", "train_probes", *RESULTS}
+    assert rules_in(output) == {"check", "dump_activations", *PROBES, *RESULTS}
     assert output.count("rule dump_activations:") == 2
 
 
@@ -163,7 +229,7 @@ def test_the_paper_is_planned_offline_and_so_is_a_part_of_it(tmp_path):
     paper = ("--dry-run", "--configfile", "workflow/presets/paper.yaml")
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")}
     whole = snakemake(clone(tmp_path), *paper, **offline)
-    assert rules_in(whole) == set(STAGES)
+    assert rules_in(whole) == set(STAGES) - {"intervene", "probe_sites"}
     assert (whole.count("rule fetch_model:"), whole.count("rule finetune:")) == (7, 14)
     assert (
         snakemake(tmp_path, *paper, "--config", "only=[llama3-8b]", **offline).count(
@@ -178,22 +244,3 @@ def test_the_paper_is_planned_offline_and_so_is_a_part_of_it(tmp_path):
 def test_snakemakes_own_report_holds_the_figures(moved):
     snakemake(moved, *SMOKE, "--report", "snakemake.html")
     assert "abstractions-gripper-tiny.png" in (moved / "snakemake.html").read_text()
-
-
-def test_doctor_passes_the_smoke_study_and_estimates_its_size(smoke):
-    result = cli("doctor", "--preset", "smoke", cwd=smoke)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "ok      conda " in result.stdout
-    assert "model pythia-14m: 14M parameters" in result.stdout
-    stored = sum(f.stat().st_size for f in smoke.glob("results/store/**/*") if f.is_file())
-    assert 0.5 < float(re.search(r"about ([\d.]+) MB", result.stdout)[1]) * 1e6 / stored < 2
-
-
-def test_doctor_finds_a_missing_model_and_too_little_space(tmp_path):
-    huge = "datasets: {gripper-tiny: {probe: 1000000000000}}\nmodels: {other: {source: /no/such/folder}}\n"
-    both = "experiments: [{dataset: gripper-tiny, model: other}, {dataset: gripper-tiny, model: pythia-14m}]"
-    (tmp_path / "mine.yaml").write_text(huge + both)
-    result = cli("doctor", "--preset", "smoke", "--configfile", "mine.yaml", cwd=tmp_path)
-    assert result.returncode == 1
-    assert "PROBLEM model other" in result.stdout
-    assert "PROBLEM disk" in result.stdout

@@ -1,0 +1,87 @@
+"""Real processes at once on one store: two studies, a dry run, a `clean`, and a kill."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests import tiny
+from tests.conftest import cli
+from tests.pipeline.studies import settings
+from tests.workflow.conftest import CORES, WITHOUT_CONDA, clone, holder_of, snakemake
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return tiny.save(tmp_path_factory.mktemp("model"))
+
+
+def study(folder, store, model, **changes):
+    config = settings(store, model, **changes) | {"output": "results"}
+    (clone(folder) / "config.yaml").write_text(json.dumps(config))
+    return folder
+
+
+def start(folder, *arguments):
+    command = [Path(sys.executable).with_name("worldprobe"), "run", *arguments]
+    with (folder / "run.log").open("w") as log:
+        return subprocess.Popen(
+            [*command, *CORES, *WITHOUT_CONDA, "--full-output"],
+            cwd=folder,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def hold(store, rule, process):
+    """Waits until a job of the rule is at work, and stops that job."""
+    while not (started := list(store.glob(f"{rule}/*/resume.fingerprint"))):
+        assert process.poll() is None
+        time.sleep(0.02)
+    os.kill(holder_of(started[0].parent), signal.SIGSTOP)
+
+
+def test_two_studies_on_one_empty_store_both_finish_and_share_the_work(tmp_path, model):
+    folders = [study(tmp_path / name, tmp_path / "store", model) for name in "ab"]
+    with start(folders[0], "planning") as first, start(folders[1], "planning") as second:
+        codes = [first.wait(), second.wait()]
+    logs = "".join((folder / "run.log").read_text() for folder in folders)
+    assert codes == [0, 0], logs
+    assert len({(folder / "results/tables/planning.csv").read_text() for folder in folders}) == 1
+    for rule in ("finetune", "plan"):
+        assert len(list(tmp_path.glob(f"store/{rule}/*"))) == 1
+        assert logs.count(f"rule {rule}:") - logs.count(f"{rule}: the inputs are unchanged") == 1
+    assert not (tmp_path / "store/dump_activations").exists()
+
+
+def test_no_command_disturbs_a_live_run_and_a_killed_one_goes_on(tmp_path, model):
+    store, untuned = tmp_path / "store", [{"dataset": "d", "model": "m", "adaptations": "none"}]
+    folder = study(tmp_path / "study", store, model, experiments=untuned)
+    with start(folder, "--until", "train_probes") as live:
+        try:
+            hold(store, "train_probes", live)
+            [dump] = store.glob("dump_activations/*")
+            before = {file: file.stat().st_mtime_ns for file in dump.iterdir()}
+            markers = set(store.glob("*/*/done-*"))
+            assert "rule train_probes" in snakemake(folder, "--dry-run", *WITHOUT_CONDA)
+            refused = cli("run", *WITHOUT_CONDA, cwd=folder)
+            assert (refused.returncode, "run --unlock" in refused.stderr) == (1, True)
+            cleaned = cli("clean", "dump_activations", "train_probes", "--yes", cwd=folder).stdout
+            assert f"kept dump_activations/{dump.name}: a live run needs it" in cleaned
+            assert "a job is running in it" in cleaned
+            assert {file: file.stat().st_mtime_ns for file in dump.iterdir()} == before
+            assert set(store.glob("*/*/done-*")) >= markers
+            assert live.poll() is None
+        finally:
+            os.killpg(live.pid, signal.SIGKILL)
+    again = cli("run", *WITHOUT_CONDA, *CORES, cwd=folder)
+    assert again.returncode == 0, again.stderr
+    assert "An earlier run was killed" in again.stdout
+    assert {file: file.stat().st_mtime_ns for file in before} == before
+    assert (folder / "results/report.html").exists()
