@@ -127,9 +127,9 @@ def test_jobs_are_watched_through_accounting_where_it_answers(
     [
         (Card("H100", "580.65.06", "9.0"), "13.0", None),
         (Card("L40S", "580.65.06", "8.9"), "13.0", None),
-        (Card("A100", "535.104.05", "8.0"), "13.0", "is built for CUDA 13.0, which needs driver 580, not 535.104.05"),
+        (Card("A100", "535.1", "8.0"), "13.0", "is built for CUDA 13.0, which needs driver 580, not 535.1"),
         (Card("V100", "580.65.06", "7.0"), "13.0", "has no code for compute capability 7.0"),
-        (Card("A100", "535.104.05", "8.0"), "12.6", None),
+        (Card("A100", "535.1", "8.0"), "12.6", None),
         (Card("A100", "580.65.06", "8.0"), None, "is built without CUDA"),
     ],
 )  # fmt: skip

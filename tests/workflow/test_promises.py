@@ -71,7 +71,7 @@ def test_running_its_config_again_trains_decodes_and_dumps_nothing(old):
         if name in tables:
             assert set(tables[name]) <= set(table)
             assert len(table) == len(tables[name]), name
-        if name in ("planning", "loss"):
+        if name in ("planning", "loss", "overlap"):
             same = [c for c in tables[name] if not re.search("_low|_high|seen_structures", c)]
             pd.testing.assert_frame_equal(table[same], tables[name][same])
 

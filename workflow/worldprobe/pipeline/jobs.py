@@ -77,9 +77,9 @@ def _plain(value: Any, leaf: Callable[[Any], Any]) -> Any:
     if isinstance(value, Path | WorldRef | Section):
         return leaf(value)
     if isinstance(value, BaseModel):
-        value = {name: getattr(value, name) for name in sorted(value.model_fields_set)}
+        value = {name: getattr(value, name) for name in value.model_fields_set}
     if isinstance(value, dict):
-        return {key: _plain(item, leaf) for key, item in value.items()}
+        return {key: _plain(value[key], leaf) for key in sorted(value)}
     if isinstance(value, list | tuple):
         return [_plain(item, leaf) for item in value]
     return value
