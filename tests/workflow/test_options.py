@@ -67,7 +67,7 @@ def results(tmp_path_factory):
                 "model": "small",
                 "adaptations": "none",
                 "plan": {"shards": 2},
-                "activations": {"shards": 2, "layers": -1},
+                "activations": {"shards": 2, "layers": -1, "sites": ["state", "verb"]},
             },
         ],
         "scratch": {"learning_rate": 1e-2, "epochs": 6, "checkpoints": [20]},
@@ -120,6 +120,7 @@ def test_each_option_reaches_its_table_and_figure(study):
     assert set(tables["probes"].query("adaptation == 'untrained'")["layer"].dropna()) == {0, 1, 2}
     assert set(tables["breakdowns"]["by"]) == {"variant", "step", "solved", "seen", "changed"}
     assert "untrained" in set(tables["differences"]["versus"])
+    assert set(tables["sites"].query("adaptation == 'none'")["site"]) == {"state", "verb"}
     assert {"series-mine", "layers-mine", "loss-mine"} <= set(study.figures)
 
 

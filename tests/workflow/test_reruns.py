@@ -23,7 +23,7 @@ from tests.workflow.conftest import (
 )
 from worldprobe.pipeline.stages import STAGES
 
-PROBES = {"train_probes", "probe_sites"}
+IN_SMOKE = set(STAGES) - {"probe_sites"}  # which test_options.py runs
 IDENTITY = ["experiment", "dataset", "train_on", "model", "adaptation", "step"]
 COLUMNS = {
     "planning": "legal success optimal episodes success_low success_high seen_structures",
@@ -42,11 +42,11 @@ def costly_files(folder):
 
 def test_the_smoke_study_runs_every_rule_in_conda_with_a_log_and_a_benchmark(smoke):
     output, results = (smoke / "first.log").read_text(), smoke / "results"
-    assert rules_in(output) == set(STAGES)
+    assert rules_in(output) == IN_SMOKE
     assert len(set(re.findall(r"Activating conda environment: (.*)", output))) == 3
     assert (smoke / next(smoke.glob("results/store/tables/*/summary.txt"))).read_text() in output
     assert "results/smoke/report.html" in output
-    for rule in STAGES:
+    for rule in IN_SMOKE:
         assert list(results.glob(f"store/logs/{rule}/*.log"))
         assert list(results.glob(f"store/benchmarks/{rule}/*.tsv"))
     for name, columns in COLUMNS.items():
@@ -147,9 +147,12 @@ def test_nothing_reruns_after_a_move_a_touch_a_new_pin_or_without_snakemakes_rec
     [
         ("report/plots.py", {"figures", "report"}),
         ("report/templates/viewer.js", {"report"}),
-        ("probes/network.py", {*PROBES, *TABLES}),
+        ("probes/network.py", {"train_probes", *TABLES}),
         ("analysis/differences.py", TABLES),
-        ("worlds/replace/predicates.py", {"label", "audit", *PROBES, *TABLES}),
+        (
+            "worlds/replace/predicates.py",
+            {"label", "audit", "check", "intervene", "train_probes", *TABLES},
+        ),
         ("worlds/pddl/wording.py", set()),
         ("lm/finetune.py", set()),
     ],
@@ -167,7 +170,7 @@ def test_an_upgrade_reuses_costly_work_and_gives_the_same_tables(moved):
     with (moved / "workflow/worldprobe/io/files.py").open("a") as file:
         file.write("print('the edited package')\n")
     output = snakemake(moved, *SMOKE, *WITHOUT_CONDA)
-    assert rules_in(output) == set(STAGES) - {"rehearse"}
+    assert rules_in(output) == IN_SMOKE - {"rehearse"}
     assert "the edited package" in output
     assert costly_files(moved) == before
     assert {f: f.read_bytes() for f in moved.glob("results/smoke/tables/*")} == tables
@@ -192,7 +195,7 @@ def test_an_added_experiment_shares_the_adapter(moved):
     assert planned(moved, *SMOKE, "--config", added) == {
         *GATES,
         "dump_activations",
-        *PROBES,
+        "train_probes",
         *RESULTS,
     }
 
@@ -205,7 +208,7 @@ def test_deleted_dumps_are_made_again_only_when_they_are_needed(moved):
     assert not planned(moved, *SMOKE)
     assert "dump_activations" not in planned(moved, *SMOKE, "--config", "plan={max_new_tokens: 9}")
     output = snakemake(moved, "--dry-run", *SMOKE, "--config", "probe={width: 8}")
-    assert rules_in(output) == {"check", "dump_activations", *PROBES, *RESULTS}
+    assert rules_in(output) == {"check", "dump_activations", "train_probes", *RESULTS}
     assert output.count("rule dump_activations:") == 2
 
 

@@ -1,4 +1,4 @@
-# Every rule at toy size, to try an installation or a cluster. Its numbers mean nothing.
+# The whole method at toy size, to try an installation or a cluster. Its numbers mean nothing.
 inherit: false
 output: results/smoke
 
@@ -15,6 +15,8 @@ finetune: {rank: 8, alpha: 16, learning_rate: 2e-3, epochs: 3}
 plan: {max_new_tokens: 24}
 activations: {layers: [-3]}
 probe: {width: 32, seeds: [0, 1], epochs: 4}
-interventions: {facts: [agentLoc], methods: [patch, swap, erase], sites: [mention, state], layers: [0.5], pairs: 4}
+interventions:
+  {facts: [agentLoc], methods: [patch, swap, erase], sites: [mention, state], layers: [0.5], pairs: 4,
+   adaptations: [sft]}
 report: {bootstrap: 200}
 compute: {allow_cpu: true}
