@@ -41,14 +41,16 @@ def stored_work(arms: Sequence[Arm]) -> pd.DataFrame:
 
 
 def rehearsed(folders: Iterable[Path]) -> pd.DataFrame:
-    """A row for each rehearsal: what the model ran on when it was tried."""
+    """A row for each case that was rehearsed. Where all work was reused, none was."""
     rows = [
         {
-            "cases": ", ".join(rehearsal.seconds),
+            "case": title,
             "device": rehearsal.device,
             "precision": rehearsal.precision,
             "peak memory (MB)": rehearsal.peak_memory_mb,
+            "seconds an episode": _pairs({rule: f"{each:.2g}" for rule, each in seconds if each}),
         }
-        for rehearsal in map(read_rehearsal, folders)
+        for rehearsal in map(read_rehearsal, filter(read_manifest, folders))
+        for title, seconds in rehearsal.seconds.items()
     ]
     return pd.DataFrame(rows)
