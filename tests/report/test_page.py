@@ -63,7 +63,8 @@ def study(tmp_path_factory):
     store.tables(arms)
     figures(other, store.output, other)
     audit(other, world)
-    tried = {"peak_memory_mb": 1, "loading_seconds": 1, "seconds": {}}
+    seconds = {"case": {"finetune": None, "plan": 0.25, "dump_activations": 1}}
+    tried = {"peak_memory_mb": 1, "loading_seconds": 1, "seconds": seconds}
     write_rehearsal(other, Rehearsal(device="Card 9", precision="bf16", **tried))
     report(other, store.output, other, arms, {"blocksworld": other}, 3, {}, [other])
     return store.output / "report.html", test

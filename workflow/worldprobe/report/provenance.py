@@ -7,7 +7,7 @@ import pandas as pd
 
 from worldprobe.formats.arms import Arm
 from worldprobe.formats.manifest import read_manifest
-from worldprobe.formats.rehearsal import read_rehearsal
+from worldprobe.formats.rehearsal import REHEARSAL, read_rehearsal
 
 UNRECORDED = "not recorded"
 """Stages without torch have no device, and release 0.1 recorded none."""
@@ -50,7 +50,7 @@ def rehearsed(folders: Iterable[Path]) -> pd.DataFrame:
             "peak memory (MB)": rehearsal.peak_memory_mb,
             "seconds an episode": _pairs({rule: f"{each:.2g}" for rule, each in seconds if each}),
         }
-        for rehearsal in map(read_rehearsal, filter(read_manifest, folders))
+        for rehearsal in map(read_rehearsal, (f for f in folders if (f / REHEARSAL).exists()))
         for title, seconds in rehearsal.seconds.items()
     ]
     return pd.DataFrame(rows)
