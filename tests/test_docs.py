@@ -30,6 +30,13 @@ def test_the_drawn_example_is_what_explain_gives():
         assert tuple(a for a, tick in zip(ABSTRACTIONS, ticks, strict=True) if tick) == p.levels
 
 
+def test_the_scored_examples_get_the_verdicts_that_the_manual_gives():
+    [lines] = re.findall(r"```json\n(.*?)```", (ROOT / "docs/answers.md").read_text(), re.DOTALL)
+    found = [explanation(*check_problem(json.loads(line), None)) for line in lines.splitlines()]
+    verdicts = [(f["readable"], f["legal"], f["optimal"]) for f in found]
+    assert verdicts == [(True, True, True), (True, False, False), (False, False, False)]
+
+
 def test_the_picture_of_the_workflow_has_every_rule():
     assert set(re.findall(r">(\w+)</text>", (ROOT / "docs/rules.svg").read_text())) == set(STAGES)
 
