@@ -33,6 +33,7 @@ SAVED = {
     "blank lines": f"\n\n{LINE}\n \t\n{LINE}".encode(),
     "indented array": json.dumps([PROBLEM] * 2, indent=2).encode(),
     "letter case": CLEAN.replace("grab crème brûlée", "GRAB  Crème Brûlée").encode(),
+    "a column of floats": CLEAN.replace('"agent": 0', '"agent": 0.0').encode(),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN).encode(),
 }
 

@@ -204,6 +204,7 @@ def test_an_answer_that_runs_in_a_loop_is_judged(tail):
         ("<think>Go right?", False),
         ("I cannot solve this.", False),
         ("Throw the key away. Done.", False),
+        ("Jump. Done.", False),
     ],
 )
 def test_the_empty_plan_solves_a_solved_problem(answer, success):

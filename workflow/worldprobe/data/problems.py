@@ -116,6 +116,8 @@ def _own_keys(given: Problem, world: World[Any]) -> Problem:
     ours = isinstance(world, Replace | PddlWorld)
     # In a user's world a null may mean something, so there it is kept.
     tidied = _tidy({k: v for k, v in given.items() if k != "answer"}, keep_nulls=not ours)
+    if isinstance(world, Replace) and isinstance(agent := tidied.get("agent"), float):
+        tidied["agent"] = int(agent) if agent.is_integer() else agent  # as a data frame writes it
     if isinstance(given.get("pddl"), str):  # its comments end with their lines
         tidied["pddl"] = given["pddl"]
     known: Collection[str]

@@ -100,13 +100,14 @@ def _without_talk(draft: list[list[Clause]]) -> list[list[Clause]]:
         lists = {(c.block, c.depth) for c in part if c.firm and c.item}
         kept = []
         for i, clause in enumerate(part):
-            early = first and clause.line < first.line and _is_preamble(clause, first, listed)
+            before = first and clause.line < first.line
+            early = first and before and _is_preamble(clause, first, listed)
             heads = _heads_steps(clause, whole[done + i + 1 : done + i + 50])
             opens_item = clause.item and (i == 0 or part[i - 1].line < clause.line)
             if _spoils_next(clause) and (clause.title or not early):
                 kept.append(replace(clause, title=False))
             elif clause.kind in STEPS and not early:
-                kept.append(replace(clause, title=heads))
+                kept.append(replace(clause, title=heads, kind="aim" if before else clause.kind))
             elif not (early or heads) and _may_be_step(
                 clause, bool(steps), opens_item and (clause.block, clause.depth) in lists
             ):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Generic, NamedTuple
 
 from worldprobe.worlds.answers import drafts, markup, words
@@ -49,11 +50,15 @@ def read(world: World[S], state: S, problem: Problem, answer: str) -> Reading:
     reader = _Reader(world, state, problem, names)
     for part in drafts.plan(found):
         again = _Reader(world, state, problem, names)
-        if not reader.said or again.follow(part) != [said.action for said in reader.said]:
-            reader.follow(part)
+        if reader.said and again.follow(part) == [said.action for said in reader.said]:
+            continue
+        # Another list after a whole plan may be a loose summary, and need not be more steps.
+        whole = reader.said and reader.legal and world.solved(reader.state)
+        reader.follow([replace(clause, kind="prose") for clause in part] if whole else part)
     if reader.said:
         return Reading(reader.said, reader.readable)
-    if any(clause.kind == "stop" for clause in found):
+    kinds = {clause.kind for clause in found}
+    if "stop" in kinds and "order" not in kinds:
         return Reading([], True)
     silent = not found and not markup.UNFINISHED.search(answer)
     idle = any(words.NOTHING_TO_DO.search(clause.body.text) for clause in found)
@@ -84,7 +89,9 @@ class _Reader(Generic[S]):
             if (clause.title or remark) and any(isinstance(action, Unread) for action in actions):
                 continue
             last = clause, self.state, actions
-            self._take(clause, actions)
+            # An aim or a remark may only look ahead, so it does not prove that the plan is wrong.
+            sure = clause.kind != "aim" and (clause.ordered or not clause.gloss)
+            self._take(clause.body, actions, sure)
         return [said.action for said in self.said]
 
     def _restates(self, clause: Clause, above: Clause, state: S, actions: list[str]) -> bool:
@@ -152,10 +159,7 @@ class _Reader(Generic[S]):
         else:
             yield step.words()
 
-    def _take(self, clause: Clause, actions: list[str]) -> None:
-        step = clause.body
-        # An aim or a remark may only look ahead, so it does not prove that the plan is wrong.
-        sure = clause.kind != "aim" and (clause.ordered or not clause.gloss)
+    def _take(self, step: Masked, actions: list[str], sure: bool) -> None:
         origins = [origin for origin in step.origins[: len(step.text.split()[0])] if origin >= 0]
         start, end = (origins[0], origins[-1] + 1) if origins else (-1, -1)
         for action in actions:
