@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
@@ -12,15 +12,14 @@ from pathlib import Path
 from random import Random
 from typing import Any, TypeVar
 
+from worldprobe.data.parquet import read_rows
 from worldprobe.errors import InputError, unknown
-from worldprobe.io.records import AS_RECORDS, MAX_DEPTH, TOO_DEEP, is_table, read_records
+from worldprobe.io.records import AS_RECORDS, MAX_DEPTH, PARQUET, TOO_DEEP, is_table, read_records
 from worldprobe.worlds import Problem, World
 from worldprobe.worlds.catalogue import BUILT_IN, load_world
 from worldprobe.worlds.pddl import files as pddl
 from worldprobe.worlds.pddl.world import PddlWorld
 from worldprobe.worlds.play import current, walk
-from worldprobe.worlds.replace.problems import Layout
-from worldprobe.worlds.replace.world import Replace
 from worldprobe.worlds.text import plain, render
 
 T = TypeVar("T")
@@ -45,7 +44,7 @@ def map_problems(
 ) -> Iterator[T]:
     """The function's value for each problem of the file. Its errors get the problem's place."""
     place = None
-    for place, value in read_records(path):
+    for place, value in (read_rows if path.suffix.lower() in PARQUET else read_records)(path):
         try:
             result = function(*_playable(value, world))
         except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -113,18 +112,12 @@ def _world(given: Problem, world: World[Any] | None) -> World[Any]:
 
 def _own_keys(given: Problem, world: World[Any]) -> Problem:
     """The problem without the further columns of a table, such as an id."""
-    ours = isinstance(world, Replace | PddlWorld)
-    # In a user's world a null may mean something, so there it is kept.
-    tidied = _tidy({k: v for k, v in given.items() if k != "answer"}, keep_nulls=not ours)
-    if isinstance(world, Replace) and isinstance(agent := tidied.get("agent"), float):
-        tidied["agent"] = int(agent) if agent.is_integer() else agent  # as a data frame writes it
+    declared = world.problem_keys
+    # In a user's world a null or a float may mean something, so there they are kept.
+    tidied = _tidy({k: v for k, v in given.items() if k != "answer"}, as_table=bool(declared))
     if isinstance(given.get("pddl"), str):  # its comments end with their lines
         tidied["pddl"] = given["pddl"]
-    known: Collection[str]
-    if ours:
-        known = Layout.model_fields if isinstance(world, Replace) else ("pddl", *_IN_EVERY_WORLD)
-    else:
-        known = _used_keys(tidied, world)
+    known = declared or _used_keys(tidied, world)
     absent = [key for key in (*known, "answer") if key not in given]
     for key in (key for key in tidied if key not in known):
         # Columns such as history_length and guid are near to keys, but no misspellings.
@@ -168,16 +161,19 @@ def _is_null(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def _tidy(value: Any, keep_nulls: bool = True, depth: int = 0) -> Any:
-    """The value with its strings in one Unicode form, without stray spaces."""
+def _tidy(value: Any, as_table: bool = False, depth: int = 0) -> Any:
+    """The value with its strings in one Unicode form, without stray spaces.
+
+    `as_table` undoes what a data frame does: nulls for absent keys, and floats for whole numbers.
+    """
     if depth > MAX_DEPTH:
         raise InputError(TOO_DEEP)
     if isinstance(value, str):
         value.encode()  # refuses a lone surrogate
         return " ".join(unicodedata.normalize("NFC", value).split())
     if isinstance(value, list):
-        return [_tidy(item, keep_nulls, depth + 1) for item in value]
+        return [_tidy(item, as_table, depth + 1) for item in value]
     if isinstance(value, dict):
-        items = (pair for pair in value.items() if keep_nulls or not _is_null(pair[1]))
-        return {_tidy(key): _tidy(item, keep_nulls, depth + 1) for key, item in items}
-    return value
+        items = (pair for pair in value.items() if not (as_table and _is_null(pair[1])))
+        return {_tidy(key): _tidy(item, as_table, depth + 1) for key, item in items}
+    return int(value) if as_table and isinstance(value, float) and value.is_integer() else value

@@ -1,4 +1,4 @@
-"""The values in a user's file of problems: JSON in any layout, Parquet, or one PDDL problem."""
+"""The values in a user's file of problems: JSON in any layout, or one PDDL problem."""
 
 import json
 import re
@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from worldprobe.errors import InputError
-from worldprobe.io.files import MAX_TEXT_BYTES, read_text
+from worldprobe.io.files import read_text
 
 MAX_CHARACTERS = 1_000_000
 """The longest problem, with its answer and its further columns."""
-MAX_ROWS = 1_000_000
+PARQUET = (".parquet", ".pq")
 MAX_DEPTH = 32
-AS_RECORDS = 'save a data frame with to_json(path, orient="records", lines=True) or to_parquet'
+AS_RECORDS = 'save a data frame with to_json(path, orient="records", lines=True)'
 TOO_DEEP = f"the problem is nested more deeply than the limit of {MAX_DEPTH} levels"
 
-_TOO_LONG = f"a problem is over the limit of {MAX_CHARACTERS:,} characters"
+TOO_LONG = f"a problem is over the limit of {MAX_CHARACTERS:,} characters"
 _PDDL = re.compile(r"\s*+[;(]")
 _GAP = re.compile(r"[\s,\ufeff]*+")
 _OUTER_GAP = re.compile(r"(?:[\s,\ufeff]++|\[\s*+\])*+")
@@ -27,40 +27,12 @@ _OUTER_GAP = re.compile(r"(?:[\s,\ufeff]++|\[\s*+\])*+")
 def read_records(path: Path) -> Iterator[tuple[str, object]]:
     """Each value, after its place in words."""
     suffix = path.suffix.lower()
-    if suffix in (".parquet", ".pq"):
-        yield from _rows(path)
-    elif suffix in (".csv", ".tsv", ".xlsx"):
-        raise InputError(f"{path}: problems are read from JSON, Parquet or PDDL; {AS_RECORDS}")
-    elif _PDDL.match(text := read_text(path)) or suffix == ".pddl":
+    if suffix in (".csv", ".tsv", ".xlsx", *PARQUET):
+        raise InputError(f"{path}: a {suffix} file is not read here; {AS_RECORDS}")
+    if _PDDL.match(text := read_text(path)) or suffix == ".pddl":
         yield str(path), {"pddl": text}
     else:
         yield from _json_values(path, text)
-
-
-def _rows(path: Path) -> Iterator[tuple[str, object]]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(path)
-        groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
-        # Both counts are needed, since a run of equal values takes no room in the file.
-        size = sum(group.total_byte_size for group in groups)
-        values = sum(g.column(i).num_values for g in groups for i in range(g.num_columns))
-        if max(size, 8 * values) > MAX_TEXT_BYTES or file.metadata.num_rows > MAX_ROWS:
-            raise InputError(
-                f"{path}: unpacks to over the limit of {MAX_TEXT_BYTES // 2**20} MB "
-                f"or {MAX_ROWS:,} rows"
-            )
-        for number, row in enumerate(file.iter_batches(1, use_threads=False), 1):
-            if row.nbytes > 8 * MAX_CHARACTERS:
-                raise InputError(f"{path}, row {number}: {_TOO_LONG}")
-            yield f"{path}, row {number}", row.to_pylist(maps_as_pydicts="strict")[0]
-    except InputError:
-        raise
-    except (pa.ArrowException, OSError, KeyError, ValueError, OverflowError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{path}: cannot be read as Parquet ({cause})") from None
 
 
 def _json_values(path: Path, text: str) -> Iterator[tuple[str, object]]:
@@ -100,7 +72,7 @@ def _first_value(text: str, start: int) -> tuple[object, int]:
     except json.JSONDecodeError as error:
         at_end = error.msg.startswith("Unterminated") or error.pos > len(window) - 10
         if at_end and len(window) == MAX_CHARACTERS:
-            raise InputError(f"{_TOO_LONG}; if that is a whole table, {AS_RECORDS}") from None
+            raise InputError(f"{TOO_LONG}; if that is a whole table, {AS_RECORDS}") from None
         whole = json.JSONDecodeError(error.msg, text, start + error.pos)
         where = f"line {whole.lineno}, column {whole.colno}"
         raise InputError(f"not valid JSON ({error.msg}: {where})") from None

@@ -81,6 +81,8 @@ class World(ABC, Generic[S]):
     stop: str = "Done."
     defaults: Mapping[str, Any] = {}
     """The options that `sample` assumes. Spelling one out in the config then reruns nothing."""
+    problem_keys: Sequence[str] = ()
+    """Every key that a problem may have, where the world declares them. This is not public."""
 
     @abstractmethod
     def sample(self, rng: Random, variant: str, options: Mapping[str, Any]) -> Problem:

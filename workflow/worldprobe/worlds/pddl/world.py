@@ -33,6 +33,7 @@ class _Layout(Record, frozen=True):
 
 
 class PddlWorld(World[State]):
+    problem_keys = tuple(_Layout.model_fields)
     short_instruction = wording.TASK
     question = "Which actions reach the goal?"
 

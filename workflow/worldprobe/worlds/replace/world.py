@@ -23,6 +23,7 @@ LONGEST_HISTORY = 3
 
 class Replace(World[State]):
     variants = wording.VARIANTS
+    problem_keys = tuple(problems.Layout.model_fields)
     question = "What are the operations to achieve the desired state?"
 
     def __init__(
