@@ -11,6 +11,7 @@ from benchmarks.interventions import nnsight_patches, our_patches
 from benchmarks.models import with_nnsight
 from tests import tiny
 from tests.causal.conftest import encoded_pairs
+from tests.lm.test_architectures import CHANGES
 from worldprobe.config import Loading, Site
 from worldprobe.lm import forks, trials
 from worldprobe.lm.codes import Code
@@ -53,6 +54,27 @@ def test_cached_passes_equal_whole_ones_at_every_site_and_layer(subject, splits,
         cached = our_patches(model, pairs, SITES, [0, 2, 3])
         monkeypatch.setattr(trials, "run_forks", PlainPasses)
         torch.testing.assert_close(cached, our_patches(model, pairs, SITES, [0, 2, 3]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "passes"),
+    [
+        *((n, CachedPasses) for n in ("opt", "gptj", "falcon", "qwen3_moe", "deepseek_v3")),
+        *((n, PlainPasses) for n in ("gemma2", "gpt_neo", "gpt_oss", "bloom", "mpt")),
+        *((n, PlainPasses) for n in ("jamba", "lfm2", "qwen3_next", "falcon_h1")),
+    ],
+)
+def test_other_architectures_are_patched_rightly(tmp_path, splits, name, passes):
+    """A mention patched in layer 0, or an action in the last layer, gives the edited text's scores."""
+    source = tiny.shrunk(tmp_path / "model", name, **CHANGES.get(name, {}))
+    subject = tiny.fetched(tmp_path / "record", source=source)
+    model, pairs = load_model(subject), encoded_pairs(subject, splits["test"], 1)
+    with torch.inference_mode():
+        assert type(run_forks(model, pairs[0].forks, [0])) is passes
+    base, edited, early, _, _, late = our_patches(model, pairs, ["mention", "action"], [0, 2])
+    for patched in (early, late):
+        assert (patched - edited).norm() < 0.05 * (base - edited).norm()
 
 
 @torch.inference_mode()

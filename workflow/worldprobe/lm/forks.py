@@ -222,8 +222,8 @@ def _gives_plain_states(model: LanguageModel) -> bool:
 
     with Stream(model).visiting({last: keep}):
         passes.edited(layer, edits)
-    plain = Plain(model, [*forks[1].trunk, *endings[1]])
-    return plain.has_states(last, [[-3], [-2], [-1]], seen[0])
+    ids = [*forks[1].trunk, *endings[1]]
+    return Plain(model, ids, 3).has_states(last, [[t] for t in range(len(ids))[-3:]], seen[0])
 
 
 def _window(model: LanguageModel) -> float:
@@ -238,6 +238,8 @@ def run_forks(model: LanguageModel, forks: Sequence[Fork], layers: Sequence[int]
     if model not in _TRIED:
         suits = has_plain_cache(model) and has_independent_rows(model)
         _TRIED[model] = suits and holds(partial(_gives_plain_states, model))
+        if not _TRIED[model]:
+            print("this model's edited passes cannot start from a cache, so each is run whole")
     longest = max(len(fork.trunk) for fork in forks) + max(sum(map(len, f.endings)) for f in forks)
     cached = _TRIED[model] and longest <= _window(model)
     return (CachedPasses if cached else PlainPasses)(model, forks, layers)
