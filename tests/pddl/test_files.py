@@ -105,6 +105,8 @@ def test_other_features_are_refused_by_name(tmp_path, old, new, feature):
         ("(here mill)", "(here l1)", "problem-0.pddl, line 4: l1 in .* is not a place"),
         ("(here mill)", "(here mine)", "problem-0.pddl, line 4: mine in .* is not declared"),
         ("(:goal", "(:init", "problem-0.pddl, line 6: :init is given twice"),
+        ("p2 - parcel", "päck - parcel", "problem-0.pddl, line 3: 'ä' .* only ASCII letters"),
+        ("\npredicates:", "\npredicate:", "words.yaml: unknown key .*did you mean 'predicates'"),
         ("walk: go", "wakl: go", "words.yaml: .*did you mean 'walk'"),
         ("stamp {}", "stamp {} {}", "words.yaml: actions.stamp: has a blank beyond"),
         ("stamp {}", "stamp {item}", "words.yaml: actions.stamp: write a blank as"),
@@ -178,6 +180,12 @@ def test_a_bare_on_in_yaml_is_the_predicate(tmp_path):
     first = problem("a", "(dark a)", "(on a)")
     world, state = load(tmp_path, domain, [first], "predicates: {on: '{} shines'}")
     assert prompt(world, state).endswith("a shines.")
+
+
+def test_a_scrambled_verb_may_start_with_a_digit(tmp_path):
+    world, state = load(tmp_path, LAMPS, [lamps(1)], "actions: {light: '7qz4k {}'}")
+    [said] = play.parse(world, state, world.problem(state), "7qz4k x0. Done.")
+    assert said.action == "light x0"
 
 
 def test_a_problem_survives_being_written(tmp_path):

@@ -80,7 +80,8 @@ def _raising(recognizer: Any) -> Any:
 
     def refuse(_: object, token: Any, line: int, column: int, message: str, cause: object) -> None:
         found = token.text if token else message.partition(" at: ")[2][1:-1]
-        raise InputError(f"line {line}: {found!r:.40} is not expected here")
+        hint = "" if token else "; a name has only ASCII letters, digits, - and _"
+        raise InputError(f"line {line}: {found!r:.40} is not expected here{hint}")
 
     listener = ErrorListener()
     listener.syntaxError = refuse

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
@@ -43,7 +44,10 @@ class Template(NamedTuple):
 
 
 class _File(BaseModel, frozen=True, coerce_numbers_to_str=True):
-    """PlanBench's files have further keys, for its own scripts, which are passed over."""
+    """PlanBench's files have further keys, for its own scripts, which are passed over.
+
+    Only a key that is nearly one of these is taken for a misspelling.
+    """
 
     domain_intro: str | None = None
     actions: dict[bool | str, str] = {}
@@ -59,6 +63,9 @@ class Templates:
             file = _File.model_validate(data or {})
         except ValidationError as error:
             raise InputError(str(in_words(error)).splitlines()[0]) from None
+        for key in (data or {}).keys() - _File.model_fields.keys():
+            if get_close_matches(str(key), _File.model_fields, cutoff=0.9):
+                raise unknown("key", key, _File.model_fields)
         if data is not None and not (file.actions or file.predicates):
             raise InputError("it has neither `actions` nor `predicates`")
         self.intro = file.domain_intro and file.domain_intro.strip()
@@ -69,7 +76,7 @@ class Templates:
         arities = {schema.name: len(schema.parameters) for schema in domain.schemas}
         self.actions = _section("actions", file.actions, arities, {})
         for name, template in self.actions.items():
-            if not re.match(r"[^\W\d_]\S*( |$)", "{}".join(template.texts)):
+            if not re.match(r"\d*[^\W\d_]\S*( |$)", "{}".join(template.texts)):
                 raise InputError(f"actions.{name}: must start with its verb")
         arities = {name: len(types) for name, types in domain.predicates.items()}
         kinds = {name: f"{{}} is of type {name}" for name in domain.parents if name not in arities}

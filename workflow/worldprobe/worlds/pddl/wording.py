@@ -56,8 +56,8 @@ def describe(templates: Templates, state: State, history: Iterable[str] = ()) ->
     start = _listed([*kinds, *(_clause(templates, fact, False) for fact in facts)])
     goal = _listed(_clause(templates, literal, True) for literal in sorted(state.goal))
     mentioned = {piece for piece in (*start, *goal) if isinstance(piece, Mention)}
-    if others := [[Mention(name)] for name in named.values() if name not in mentioned]:
-        yield from ("Further objects: ", *_listed(others), ".\n")
+    if others := [name for name in named.values() if name not in mentioned]:
+        yield from ("Further objects: ", *_listed([Mention(name)] for name in others), ".\n")
     yield from templates.start.fill([start])
     yield "\n"
     yield from templates.goal.fill([goal])
