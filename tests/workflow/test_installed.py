@@ -118,6 +118,13 @@ def test_own_rules(folder, variables):
     )
 
 
+def test_pddl(folder, variables):
+    assert '"tea → north"' in follow("pddl.md", folder, variables)
+    tables = api.Study(folder / "results/barge").tables
+    assert list(tables["planning"]["seen_structures"]) == [0]
+    assert {"at", "distance"} <= set(tables["recovery"].dropna(subset="recovery")["predicate"])
+
+
 def test_api(folder, variables):
     assert "[{0: " in follow("api.md", folder, variables)
     assert (folder / "mine.pdf").stat().st_size
