@@ -45,8 +45,8 @@ def probes(train: int = 2560, size: int = 576, width: int = 8600) -> Sides:
     h, e, labels = (
         torch.from_numpy(x).to(device())
         for x in (
-            features.h.table[:, None],
-            features.e.table[features.e.rows],
+            features.h.take(features.h.rows)[:, None],
+            features.e.take(features.e.rows),
             targets.truth[:, 0].argmax(1),
         )
     )

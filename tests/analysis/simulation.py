@@ -20,14 +20,16 @@ class Population:
     def with_skills(self, skills):
         return replace(self, skills=skills)
 
-    def recovery(self):
-        """From the population's confusion matrix. RANDOM's expected macro-F1 is 1 / classes."""
+    def scores(self):
+        """The probe's, from its confusion matrix, and RANDOM's, whose macro-F1 is 1 / classes."""
         p, skill = np.array(self.frequencies), np.array(self.skills)
         joint = p[:, None] * (np.diag(skill) + np.outer(1 - skill, p))
         if self.kind == "class":
-            score, random = np.mean(2 * joint.diagonal() / (p + joint.sum(0))), 1 / len(p)
-        else:
-            score, random = joint.trace(), p @ p
+            return np.mean(2 * joint.diagonal() / (p + joint.sum(0))), 1 / len(p)
+        return joint.trace(), p @ p
+
+    def recovery(self):
+        score, random = self.scores()
         return (score - random) / (1 - random)
 
     def truth(self, rng):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.analysis.simulation import Population
+from worldprobe.analysis.evaluation import CEILING
 from worldprobe.analysis.intervals import Resamples, interval
 from worldprobe.analysis.scores import recovery_draws, score
 
@@ -46,6 +47,8 @@ def test_intervals_of_recoveries_and_of_their_differences_cover(name):
         covered.append([covers(*pair) for pair in zip(found, truths, strict=True)])
     shares = np.mean(covered, 0)
     print(f"{name}: each recovery, their difference, and net recovery: {shares}")
-    assert min(shares) >= 0.93
+    assert min(shares[:3]) >= 0.93
+    if probes[1].scores()[0] < CEILING:  # above it, the verdict is "no room to measure"
+        assert shares[3] >= 0.93
     if name == "even classes":
         assert max(shares) <= 0.98  # where cases abound, the intervals are no wider than needed

@@ -141,6 +141,7 @@ def rows(evaluation):
 
 
 @pytest.mark.parametrize("name", ["planted", "planted_choice", "planted_set"])
+@pytest.mark.slow
 def test_a_planted_signal_recovers_near_100_and_survives_the_controls(rows, name):
     row = rows[name]
     assert row["layer"] == 1
@@ -152,6 +153,7 @@ def test_a_planted_signal_recovers_near_100_and_survives_the_controls(rows, name
 
 
 @pytest.mark.parametrize("name", ["noise", "noise_choice"])
+@pytest.mark.slow
 def test_noise_recovers_near_0(rows, name):
     assert rows[name]["recovery"] < 6
     assert rows[name]["net_recovery_low"] == 0
@@ -161,6 +163,7 @@ def test_noise_recovers_near_0(rows, name):
     assert rows[name]["verdict"] in ("not found", "undecided")
 
 
+@pytest.mark.slow
 def test_a_fact_that_another_gives_away_is_marked_and_its_source_is_not(rows):
     marked = {name: row["implied_by"] for name, row in rows.items() if row["verdict"] == "implied"}
     assert marked.keys() == {"twin", "follows"}
@@ -174,6 +177,7 @@ def test_a_fact_that_another_gives_away_is_marked_and_its_source_is_not(rows):
     ("name", "baseline"),
     [("frequencies", "constant"), ("embedding", "embedding"), ("history", "history")],
 )
+@pytest.mark.slow
 def test_what_a_baseline_explains_passes_for_recovery_but_not_for_net_recovery(
     rows, name, baseline
 ):
@@ -182,11 +186,13 @@ def test_what_a_baseline_explains_passes_for_recovery_but_not_for_net_recovery(
     assert rows[name]["net_recovery"] < 6
 
 
+@pytest.mark.slow
 def test_the_control_task_is_learnt_from_word_types_alone(rows):
     assert rows["planted"]["selectivity"] > 50  # h_t does not hold the first entity
     assert abs(rows["planted_set"]["selectivity"]) < 8  # the probe memorises eight words
 
 
+@pytest.mark.slow
 def test_a_control_task_that_lacks_the_rare_classes_earns_nothing_by_that(evaluation, rows):
     [control] = (d for d in evaluation.designs if d[:3] == ("rare", "control", 1))
     assert evaluation.scores(control, "test").score[0] == 1  # no word drew the rare class
@@ -194,6 +200,7 @@ def test_a_control_task_that_lacks_the_rare_classes_earns_nothing_by_that(evalua
     assert rows["rare"]["selectivity_low"] < 0 < rows["rare"]["selectivity_high"]
 
 
+@pytest.mark.slow
 def test_slots_and_predicates_that_never_vary_are_dropped(evaluation, rows):
     assert rows["fixed"]["verdict"] == "not probed"
     assert "recovery" not in rows["fixed"]
@@ -203,11 +210,13 @@ def test_slots_and_predicates_that_never_vary_are_dropped(evaluation, rows):
     assert set(table["slot"]) == {0}
 
 
+@pytest.mark.slow
 def test_the_margin_rule_takes_the_embedding_that_h_adds_most_to(evaluation):
     chosen = widest_margins([evaluation])
     assert (chosen["planted_choice"], chosen["planted_set"]) == ("word", "word")
 
 
+@pytest.mark.slow
 def test_a_stored_probe_reads_new_vectors(evaluation):
     probe = Trained(
         evaluation.arm.runs[0].probes, Design("planted_choice", "state", 1, "word", 32, 2), 0
@@ -254,6 +263,7 @@ def test_a_linear_probe_cannot_read_an_exclusive_or():
     assert exclusive < 0.8
 
 
+@pytest.mark.slow
 def test_probing_pauses_at_a_deadline_and_ends_with_the_same_predictions(
     data, evaluation, tmp_path, monkeypatch
 ):

@@ -1,4 +1,4 @@
-"""The page of a PDDL world, in a real browser. Every stage is real, and the activations are noise."""
+"""The page of a PDDL world, in a real browser. The model's part is made up, and the rest is real."""
 
 import shutil
 from itertools import pairwise
@@ -11,13 +11,14 @@ from playwright.sync_api import sync_playwright
 from tests.conftest import needs
 from tests.made import Store
 from worldprobe.audit.stage import audit
-from worldprobe.config import PROBED_SPLITS, SPLITS, Dataset, Probe
+from worldprobe.config import PROBED_SPLITS, SPLITS, Dataset, Interventions, Probe
 from worldprobe.data.episodes import synthesize
 from worldprobe.data.judging import judge
 from worldprobe.data.labels import label
 from worldprobe.formats import dumps
 from worldprobe.formats.episodes import Answer, read_episodes, write_answers
 from worldprobe.formats.rehearsal import Rehearsal, write_rehearsal
+from worldprobe.formats.trials import Results, write_results
 from worldprobe.probes.stage import train_probes
 from worldprobe.report.figures import figures
 from worldprobe.report.page import report
@@ -39,6 +40,26 @@ def dump_noise(folder, episodes):
     np.save(folder / dumps.WORDS, noise[:1])
 
 
+def write_trials(folder):
+    """On 60 pairs, a patch of `on` always gives the edited action, and one of `held` never does."""
+    pairs = [str(i) for i in range(60)]
+    batches = [
+        Results(
+            fact=fact,
+            split=split,
+            behaviours=[(pair, 2, True, True) for pair in pairs],
+            trials=[
+                (pair, "patch", "state", 1, control, "base" if control else outcome)
+                for pair in pairs
+                for control in ("", "self", "random")
+            ],
+        )
+        for fact, outcome in (("on", "edited"), ("held", "base"))
+        for split in ("validation", "test")
+    ]
+    write_results(folder, batches)
+
+
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """The page, and the test episodes. The model gives the gold answer to all but the second."""
@@ -55,10 +76,14 @@ def study(tmp_path_factory):
     judge(plans, world, splits["test"], [plans])
     label(labels, world, {split: splits[split] for split in PROBED_SPLITS}, {})
     dump_noise(dump, [e for split in PROBED_SPLITS for e in read_episodes(splits[split])])
-    train_probes(probes, labels, [dump], Probe(width=4, epochs=1, seeds=[0]))
+    probed = ["on", "held", "uncovered", "optimalVerbs", "optimal"]
+    train_probes(probes, labels, [dump], Probe(width=4, epochs=1, seeds=[0], predicates=probed))
     store = Store(other, episodes=2)
-    arm = store.arm({}, experiment=NAME, world=world)
-    run = arm.runs[0].model_copy(update={"plans": plans, "labels": labels, "probes": probes})
+    write_trials(other)
+    tests = Interventions(facts=["on", "held"], methods=["patch"], sites=["state"], layers=[1])
+    arm = store.arm({}, experiment=NAME, world=world, interventions=tests)
+    stored = {"plans": plans, "labels": labels, "probes": probes, "trials": [other]}
+    run = arm.runs[0].model_copy(update=stored)
     arms = [arm.model_copy(update={"episodes": splits, "train": splits["train"], "runs": [run]})]
     store.tables(arms)
     figures(other, store.output, other)
@@ -107,6 +132,16 @@ def test_the_page_says_what_coincides_and_what_the_model_ran_on(page):
     assert NAME in page.inner_text(".answer h2")
     assert page.locator("b").count() == 0
     assert "Card 9bf16" in page.text_content("#provenance")
+
+
+def test_the_causal_verdict_stands_beside_the_probes(page):
+    rows = page.eval_on_selector_all(
+        ".predicates tbody tr", "all => all.map(row => [0, 2].map(i => row.cells[i].textContent))"
+    )
+    found = dict(rows)
+    assert (found["on"], found["held"]) == ("used here", "no effect here")
+    assert found["optimal"] == "not tested"
+    assert "Interventions show that it uses on at the state (layer 1)." in page.inner_text(".words")
 
 
 def test_the_viewer_walks_a_pddl_plan_and_shows_relations(page, study):

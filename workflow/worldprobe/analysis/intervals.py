@@ -77,7 +77,7 @@ class Resamples:
         self.weights = np.vstack([np.ones(len(self.episodes)), drawn])
 
     def places(self, episodes: "pd.Series[str]") -> Places:
-        return self.episodes.get_indexer(pd.Index(episodes))
+        return np.asarray(self.episodes.get_indexer(pd.Index(episodes)))
 
     def sums(self, places: Places, values: npt.NDArray[Any]) -> Draws:
         """(draws, columns) from (rows, columns), given the place of each row's episode."""

@@ -67,7 +67,7 @@ def _of_candidate(name: str, about: dict[str, Bag]) -> Bag:
 
 def _matrix(bags: Sequence[Bag], train: Bools) -> tuple[list[Key], Floats]:
     """The features that are commonest in training, and their values."""
-    common = Counter(key for i in np.flatnonzero(train) for key in bags[i])
+    common = Counter(key for i in np.flatnonzero(train).tolist() for key in bags[i])
     place = {key: j for j, (key, _) in enumerate(common.most_common(MAX_FEATURES))}
     values = np.zeros((len(bags), len(place)), np.float32)
     for row, bag in enumerate(bags):
@@ -83,7 +83,9 @@ class Implied:
         self.targets = targets
         by_class = targets.kind == "class"
         train = np.random.default_rng(0).permutation(np.flatnonzero(targets.split("probe")))
-        offered = np.ones((len(targets.states), 1), bool) if by_class else targets.mask.any(1)
+        offered = np.asarray(targets.mask.any(1))
+        if by_class:
+            offered = np.ones((len(targets.states), 1), bool)
         offered[train[offered[train].sum(1).cumsum() > MAX_ROWS]] = False
         self.state, self.option = np.nonzero(offered)
         self.train = targets.split("probe")[self.state]
