@@ -51,14 +51,55 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
-def test_every_interval_on_the_results_page_is_in_a_committed_table():
-    committed = {
-        with_interval(row, name.removesuffix("_low"))
+INTERVAL = r"-?\d+ \[-?\d+, -?\d+\]"
+NAMING = ("predicate", "abstraction", "adaptation", "fact", "site", "run")
+
+
+def committed():
+    """Each interval in docs/results/, with its column and what its row is about."""
+    return pd.DataFrame(
+        {"text": with_interval(row, name[:-4]), "column": name[:-4], "run": file.parent.name}
+        | {key: row[key].lower() for key in NAMING if isinstance(row.get(key), str)}
         for file in ROOT.glob("docs/results/*/*.csv")
         for row in pd.read_csv(file).to_dict("records")
         for name in row
         if name.endswith("_low")
-    }
-    quoted = re.findall(r"-?\d+ \[-?\d+, -?\d+\]", (ROOT / "docs/results.md").read_text())
-    assert quoted
-    assert set(quoted) <= committed
+    ).reindex(columns=["text", "column", *NAMING])
+
+
+def quotations(section):
+    """Each quoted interval, with the words of its row's and its column's headings if it has any."""
+    head = above = None
+    for line in section.splitlines():
+        if not line.startswith("|"):
+            head = None
+            yield from ((text, None) for text in re.findall(INTERVAL, line))
+            continue
+        cells = [cell.strip() for cell in line.split("|")[1:-1]]
+        head, labels = head or cells, [cells[0] or above, *cells[1:]]
+        above = labels[0]
+        for title, cell in zip(head, cells, strict=True):
+            if re.fullmatch(INTERVAL, cell):
+                own = labels[:1] if title == "success" else labels
+                yield cell, set(re.findall(r"[\w-]+", " ".join([title, *own]).lower()))
+
+
+def misquoted(page, known):
+    for section in page.split("\n## "):
+        runs = {run for run in known["run"].unique() if re.search(rf"[` ]{run}`", section)}
+        ours = known[known["run"].isin(runs | ({"default"} if "`./run`" in section else set()))]
+        for text, words in quotations(section):
+            found = ours[ours["text"] == text]
+            if words is not None:
+                found = found[found["column"].str.startswith("net") == ("net" in words)]
+                for key in (key for key in NAMING if words & set(ours[key])):
+                    found = found[found[key].isin(words) | found[key].isna()]
+            if found.empty:
+                yield text
+
+
+def test_every_interval_on_the_results_page_is_that_of_its_run_row_and_column():
+    page, known = (ROOT / "docs/results.md").read_text(), committed()
+    assert list(misquoted(page, known)) == []
+    pair = rf"(\| SFT \| {INTERVAL} \| recovery \| )({INTERVAL})( \| )({INTERVAL})"
+    assert len(list(misquoted(re.sub(pair, r"\1\4\3\2", page, count=1), known))) == 2
