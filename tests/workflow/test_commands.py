@@ -25,7 +25,7 @@ def test_doctor_finds_a_missing_model_and_too_little_space(tmp_path):
     mine = {
         "models": {"other": {"source": "/no/such/folder"}},
         "experiments": [{"dataset": "gripper-tiny", "model": m} for m in ("other", "pythia-14m")],
-        "probe": {"width": 100_000, "seeds": list(range(20_000))},
+        "probe": {"width": list(range(99_900, 100_000)), "seeds": list(range(100))},
     }
     (tmp_path / "mine.yaml").write_text(json.dumps(mine))
     result = cli("doctor", "--preset", "smoke", "--configfile", "mine.yaml", cwd=tmp_path)

@@ -108,6 +108,25 @@ def test_own_world(folder, variables):
     assert {"synthesize", "label", "audit", "tables"} <= rules_in(plan)
 
 
+def test_pddl(folder, variables):
+    assert "load tea north" in follow("pddl.md", folder, variables)
+    tables = api.Study(folder / "results/barge").tables
+    assert list(tables["planning"]["seen_structures"]) == [0]
+    assert {"moored", "at", "distance"} <= set(
+        tables["recovery"].dropna(subset="score")["predicate"]
+    )
+    with (folder / "barge-words.yaml").open("a") as file:
+        file.write("goal_sentence: 'Wanted: {}.'\n")
+    again = ["worldprobe", "run", "--preset", "smoke", "--configfile", "barge.yaml", "-n"]
+    assert {"synthesize", "finetune"} <= rules_in(
+        call([*again, *WITHOUT_CONDA], folder, **variables)
+    )
+
+
+def test_answers(folder, variables):
+    assert "readable" in follow("answers.md", folder, variables)
+
+
 def test_own_rules(folder, variables):
     follow("own-rules.md", folder, variables)
     smoke = api.Study(folder / "results/smoke")

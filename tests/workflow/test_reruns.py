@@ -148,7 +148,7 @@ def test_nothing_reruns_after_a_move_a_touch_a_new_pin_or_without_snakemakes_rec
         ("report/plots.py", {"figures", "report"}),
         ("report/templates/viewer.js", {"report"}),
         ("probes/network.py", {"train_probes", *TABLES}),
-        ("analysis/differences.py", TABLES),
+        ("analysis/measures.py", TABLES),
         (
             "worlds/replace/predicates.py",
             {"label", "audit", "check", "intervene", "train_probes", *TABLES},
@@ -216,7 +216,7 @@ def test_deleted_dumps_are_made_again_only_when_they_are_needed(moved):
     ("setting", "message", "rules"),
     [
         ("finetune={rnak: 8}", "did you mean 'rank'?", set()),
-        ("activations={layers: -12}", "choose from -7 to 6", {"check"}),
+        ("activations={layers: -12}", "choose from -7 to 6", {"check", "score_plans"}),
     ],
 )
 def test_a_mistake_ends_the_run_before_any_costly_job_without_a_traceback(

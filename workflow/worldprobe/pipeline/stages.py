@@ -109,6 +109,7 @@ SCORE_PLANS = Stage(
     "report.planning",
     lambda: score_plans,
     "report",
+    ignores=_NOT_TEXT,
     only_names=("label", "dump_activations", "train_probes", "probe_sites", "intervene"),
 )
 TABLES = Stage(
