@@ -133,6 +133,7 @@ def one_by_one(model, prompt, finished, limit):
     return answer
 
 
+_PARTS = ("text_config", "vision_config")
 _SMALL = {
     "vocab_size": 800,
     "vocab_size_per_layer_input": 800,
@@ -156,15 +157,20 @@ _SMALL = {
 }
 
 
+def _small(default):
+    names = {default.attribute_map.get(name, name): value for name, value in _SMALL.items()}
+    parts = {name: getattr(default, name) for name in default.sub_configs}
+    own = {name: value for name, value in names.items() if name in vars(default)}
+    return own | {name: _small(part) for name, part in parts.items() if name.endswith(_PARTS)}
+
+
 def shrunk(folder, architecture, **changes):
     """Any architecture, with those of its default sizes that it has made small.
 
     Its attention windows are shorter than a prompt, and its weights are large enough for the next
     token to depend on the whole context.
     """
-    default = AutoConfig.for_model(architecture)
-    names = {default.attribute_map.get(name, name): value for name, value in _SMALL.items()}
-    settings = {name: value for name, value in names.items() if name in vars(default)}
+    settings = _small(AutoConfig.for_model(architecture))
     torch.manual_seed(0)
     config = AutoConfig.for_model(architecture, **settings | changes)
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)

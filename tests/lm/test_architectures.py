@@ -22,6 +22,11 @@ from worldprobe.lm.rehearsal import rehearse
 _LATENT = {"q_lora_rank": 16, "kv_lora_rank": 16, "qk_rope_head_dim": 8, "qk_nope_head_dim": 8}
 _MIXED = {"layer_types": ["sliding_attention", "full_attention"]}
 _SCAN = {"mamba_n_heads": 8, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 16}
+_LINEAR = {
+    "layer_types": ["linear_attention", "full_attention"],
+    **{"linear_key_head_dim": 8, "linear_value_head_dim": 8},
+    **{"linear_num_key_heads": 2, "linear_num_value_heads": 4},
+}
 CHANGES = {
     "deepseek_v3": _LATENT
     | {"head_dim": 8, "v_head_dim": 16, "num_key_value_heads": 4, "first_k_dense_replace": 1}
@@ -31,13 +36,13 @@ CHANGES = {
     "gemma3n_text": _MIXED
     | {"num_kv_shared_layers": 0, "hidden_size_per_layer_input": 8, "laurel_rank": 4}
     | {"activation_sparsity_pattern": [0.0, 0.0]},
+    "gemma4_text": _MIXED | {"hidden_size_per_layer_input": 8, "global_head_dim": 16},
     "gpt_neo": {"attention_types": [[["global", "local"], 1]]},
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
     "lfm2": {"layer_types": ["conv", "full_attention"]},
     "opt-350m": {"word_embed_proj_dim": 32, "do_layer_norm_before": False},
-    "qwen3_next": {"layer_types": ["linear_attention", "full_attention"]}
-    | {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
-    | {"linear_num_key_heads": 2, "linear_num_value_heads": 4},
+    "qwen3_5_text": _LINEAR,
+    "qwen3_next": _LINEAR,
 }
 WAYS = {"_together": "in batches", "_generated": "one at a time", "_plainly": "without a cache"}
 SHARD, LIMIT = (0, 4), 4

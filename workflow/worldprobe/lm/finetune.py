@@ -40,7 +40,7 @@ def start_training(
         # Weights that are trained stay in fp32, whatever the precision of the computation.
         model = load_model(subject, torch.float32)
         return Trainer(model, settings, dtype), partial(_export, model)
-    model, origin = load_model(subject, dtype), read_record(subject.record).weights
+    model, origin = load_model(subject, dtype, trains=True), read_record(subject.record).weights
     # peft writes this name into the adapter's config and README, in place of a path in the cache.
     model.name_or_path = model.config.name_or_path = origin.source
     torch.manual_seed(seed)

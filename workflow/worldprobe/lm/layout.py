@@ -36,7 +36,7 @@ def _fault(model: LanguageModel) -> str | None:
     rows = torch.tensor([ids, other[:half] + ids[half:], ids[:half] + other[half:]])
     with evaluating(model):
         result = model(rows.to(model.device), use_cache=False, output_hidden_states=True)
-    states = result.hidden_states or ()
+    states: list[torch.Tensor] = list(result.hidden_states or ())
     if len(states) != count:
         return f"it gives {len(states)} hidden states for {count - 1} blocks"
     for layer, state in enumerate(states):
@@ -52,20 +52,33 @@ def _fault(model: LanguageModel) -> str | None:
     return None
 
 
-def blocks_take_hidden_states(model: LanguageModel) -> bool:
-    """Whether hidden state k is the input of block k, and the last one is the model's result."""
+def block_stack(model: LanguageModel) -> tuple[torch.nn.Module, torch.nn.ModuleList] | None:
+    """The module that runs the blocks and then the final norm, and its blocks."""
     count = model.config.get_text_config().num_hidden_layers
-    decoder = model.get_decoder()
-    lists = (m for m in decoder.modules() if isinstance(m, torch.nn.ModuleList))
+    for module in model.get_decoder().modules():
+        lists = [m for m in module.children() if isinstance(m, torch.nn.ModuleList)]
+        if lists:
+            return (module, lists[0]) if [len(blocks) for blocks in lists] == [count] else None
+    return None
+
+
+def blocks_take_hidden_states(model: LanguageModel) -> bool:
+    """Whether hidden state k is the input of block k, and the last one is the stack's result."""
+    if not (stack := block_stack(model)):
+        return False
+    decoder, blocks = stack
     taken = []
 
     def note(_block: object, inputs: tuple[Any, ...], named: dict[str, Any]) -> None:
         taken.append((inputs[0] if inputs else named["hidden_states"]).clone())
 
+    def note_last(_decoder: object, _inputs: object, output: Any) -> None:
+        taken.append(output.last_hidden_state)
+
     ids = torch.tensor([some_ids(model, _TOKENS)], device=model.device)
     with ExitStack() as hooks, evaluating(model):
-        for block in next(blocks for blocks in lists if len(blocks) == count):
+        hooks.enter_context(decoder.register_forward_hook(note_last))
+        for block in blocks:
             hooks.enter_context(block.register_forward_pre_hook(note, with_kwargs=True))
-        result = decoder(ids, use_cache=False, output_hidden_states=True)
-    pairs = zip([*taken, result.last_hidden_state], result.hidden_states, strict=True)
-    return all(torch.equal(a.cpu(), b.cpu()) for a, b in pairs)
+        states = model.base_model(ids, use_cache=False, output_hidden_states=True).hidden_states
+    return all(torch.equal(a.cpu(), b.cpu()) for a, b in zip(taken, states, strict=True))

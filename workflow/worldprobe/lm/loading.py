@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from bitsandbytes.nn import Linear4bit
+from bitsandbytes.nn.modules import Linear4bit
 from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, GenerationConfig
 
 from worldprobe import devices
@@ -36,13 +36,15 @@ def folders(subject: Subject, record: ModelRecord) -> tuple[Path, Path | None]:
     return (weights, tuned) if (tuned / adapters.CONFIG).exists() else (tuned, None)
 
 
-def load_model(subject: Subject, dtype: torch.dtype | None = None) -> LanguageModel:
+def load_model(
+    subject: Subject, dtype: torch.dtype | None = None, trains: bool = False
+) -> LanguageModel:
     """The model in evaluation mode. One whose hidden states cannot be dumped is refused."""
     record = read_record(subject.record)
     dtype = dtype or devices.compute_dtype(subject.loading.precision)
     with devices.on_no_memory(devices.SMALLER_MODEL), devices.refusing_kernels():
         if subject.random_seed is None:
-            model = _given(subject, record, dtype, merge=True)
+            model = _given(subject, record, dtype, trains, merge=True)
         else:
             model = _random(record, subject.random_seed, dtype)
         require_usual_states(model.eval())
@@ -62,14 +64,17 @@ def _random(record: ModelRecord, seed: int, dtype: torch.dtype) -> LanguageModel
     return model.to(devices.device())
 
 
-def _given(subject: Subject, record: ModelRecord, dtype: torch.dtype, merge: bool) -> LanguageModel:
+def _given(
+    subject: Subject, record: ModelRecord, dtype: torch.dtype, trains: bool, merge: bool
+) -> LanguageModel:
     weights, adapter = folders(subject, record)
     model = _pretrained(weights, record, subject.loading.quantization, dtype)
+    _prepare_4bit(model, dtype, trains)
     if adapter:
         model = adapters.apply_adapter(model, adapter, merge)
     if model is None:
         devices.free_memory()
-        return _given(subject, record, dtype, merge=False)
+        return _given(subject, record, dtype, trains, merge=False)
     return model
 
 
@@ -101,11 +106,16 @@ def _pretrained(
         raise InputError(f"{source!r} lacks weights, such as {min(found['missing_keys'])}")
     if any(parameter.is_meta for parameter in model.parameters()):  # accelerate has offloaded it
         raise InputError(f"{source!r} does not fit on its GPUs; {devices.SMALLER_MODEL}")
+    return model
+
+
+def _prepare_4bit(model: LanguageModel, dtype: torch.dtype, trains: bool) -> None:
     for layer in model.modules():
         if isinstance(layer, Linear4bit):
             # A checkpoint that was saved in 4 bits would otherwise bring its own precision.
             layer.compute_dtype = dtype
-            # On some processors, the first pass without gradients would repack the weights for a
-            # kernel that computes in bf16 alone and that no gradient passes through.
-            layer.support_avx512bf16_for_cpu = False
-    return model
+            # On some processors, the first pass without gradients repacks the weights for a kernel
+            # that takes only whole blocks, computes in bf16, and passes no gradient on.
+            uneven = layer.out_features % 32 or layer.in_features % 64
+            if trains or uneven or dtype != torch.bfloat16:
+                layer.support_avx512bf16_for_cpu = False

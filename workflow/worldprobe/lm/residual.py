@@ -13,6 +13,7 @@ import torch
 
 from worldprobe.errors import InputError
 from worldprobe.lm.batches import Ids, Prefix, by_length, has_plain_cache, padded, shared_length
+from worldprobe.lm.layout import block_stack
 from worldprobe.lm.loading import LanguageModel
 
 Visit = Callable[[torch.Tensor], torch.Tensor]
@@ -30,21 +31,11 @@ class _Enough(Exception):
     """Ends a forward pass after the last layer that is wanted."""
 
 
-def _stack(model: LanguageModel) -> tuple[torch.nn.Module, torch.nn.ModuleList] | None:
-    """The module that runs the blocks and then the final norm, and its blocks."""
-    count = model.config.get_text_config().num_hidden_layers
-    for module in model.get_decoder().modules():
-        lists = [m for m in module.children() if isinstance(m, torch.nn.ModuleList)]
-        if lists:
-            return (module, lists[0]) if [len(blocks) for blocks in lists] == [count] else None
-    return None
-
-
 class Stream:
     """A model's forward passes, in which each layer's states can be seen and replaced."""
 
     def __init__(self, model: LanguageModel) -> None:
-        stack = _stack(model)
+        stack = block_stack(model)
         if stack is None:
             raise InputError(
                 f"{type(model).__name__} has no single list of blocks to intervene between; "
@@ -113,7 +104,7 @@ def _forward(
         return (means.to(hidden.device) @ hidden.float()).cpu()
 
     arguments = prefix.arguments(len(ids))
-    if not has_plain_cache(model) or _stack(model) is None:
+    if not has_plain_cache(model):
         states = model.base_model(ids, output_hidden_states=True, **arguments).hidden_states
         return {layer: pooled(states[layer]) for layer in layers}
     rows = {}
