@@ -49,7 +49,12 @@ def subjects(tmp_path_factory):
     return {name: tiny.subject(tmp_path_factory.mktemp(name), name) for name in tiny.ARCHITECTURES}
 
 
-@pytest.fixture(params=tiny.ARCHITECTURES)
+@pytest.fixture(
+    params=[
+        pytest.param(name, marks=[] if name == "mistral" else pytest.mark.slow)
+        for name in tiny.ARCHITECTURES
+    ]
+)
 def subject(request, subjects):
     return subjects[request.param]
 

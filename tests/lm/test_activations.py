@@ -152,6 +152,7 @@ def test_long_context_phi3_is_refused_where_its_rotary_scaling_would_switch(tmp_
         dump(tmp_path, subject, splits["test"])
 
 
+@pytest.mark.slow
 def test_under_int8_batches_repeat_and_per_state_dumps_ignore_later_tokens(
     tmp_path, subjects, splits
 ):

@@ -4,11 +4,14 @@ import pytest
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, GenerationConfig
 
 from tests import families, tiny
+from tests.pipeline.studies import make, prepared, settings
 from worldprobe.config import Origin
+from worldprobe.formats.manifest import read_manifest, write_manifest
 from worldprobe.formats.models import read_record
 from worldprobe.io.digests import digest
 from worldprobe.lm.corrections import correction
 from worldprobe.lm.fetch import fetch_model
+from worldprobe.pipeline.runner import Setting, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 RULES = ("finetune", "plan", "dump_activations")
@@ -44,8 +47,8 @@ def test_a_merge_into_tied_embeddings(tmp_path, redone, target, expected):
 def test_a_merge_into_a_quantised_checkpoint(tmp_path, redone):
     source, tuned = tiny.save(tmp_path / "model"), {"tuned": tmp_path}
     tiny.adapted(AutoModelForCausalLM.from_pretrained(source)).save_pretrained(tmp_path / "weights")
-    settings = {"quantization_config": BitsAndBytesConfig(load_in_4bit=True), "device_map": "cpu"}
-    AutoModelForCausalLM.from_pretrained(source, **settings).save_pretrained(tmp_path / "4bit")
+    options = {"quantization_config": BitsAndBytesConfig(load_in_4bit=True), "device_map": "cpu"}
+    AutoModelForCausalLM.from_pretrained(source, **options).save_pretrained(tmp_path / "4bit")
     saved = tiny.fetched(tmp_path / "saved", source=tmp_path / "4bit", tokenizer=source)
     on_loading = tiny.loaded_as(tiny.fetched(tmp_path / "own", source=source), quantization="4bit")
     assert not redone(saved, ["finetune"])
@@ -94,3 +97,18 @@ def test_decoding_with_a_checkpoints_banned_tokens(tmp_path, redone):
     assert not redone(subject, ["plan"])
     GenerationConfig(no_repeat_ngram_size=2).save_pretrained(tmp_path / "model")
     assert redone(subject, ["plan"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("opening", "said"), [("", "is reused"), ("<think>", "as it was wrong")])
+def test_a_job_examines_work_that_has_no_stamp_once(tmp_path, capsys, monkeypatch, opening, said):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    source = tiny.save(tmp_path / "model")
+    template = tiny.TEMPLATE.replace("<assistant>", f"<assistant>{opening}")
+    tiny.tokenizer(template).save_pretrained(source)
+    job = make(prepared(settings(tmp_path, source), "plan"))
+    write_manifest(job.folder, read_manifest(job.folder).model_copy(update={"stamp": None}))
+    for expected in (said, "is reused"):
+        capsys.readouterr()
+        run(job.spec, Setting())
+        assert expected in capsys.readouterr().out

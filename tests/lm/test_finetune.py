@@ -183,6 +183,7 @@ def test_a_loss_that_is_not_finite_leaves_no_model(tmp_path, subjects, splits):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quantization", ["8bit", "4bit"])
 def test_quantised_models_train_decode_and_dump_and_are_never_merged(
     tmp_path, subjects, splits, quantization
