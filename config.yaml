@@ -18,7 +18,10 @@ models:
   smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
 
 experiments:
-  - {dataset: gripper-small, model: smollm2-135m, adaptations: [icl, sft]}
+  - dataset: gripper-small
+    model: smollm2-135m
+    adaptations: [icl, sft]
+    interventions: {adaptations: [sft]} # a model that is seldom right has no pairs to test
 
 finetune: {rank: 32, alpha: 64, optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.4, seeds: [0]}
 plan: {max_new_tokens: 24}

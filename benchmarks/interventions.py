@@ -30,7 +30,7 @@ def our_patches(
     runs = [[batch.unedited(i, text) for i in indices] for text in (0, 1)]
     for cell in product(sites, layers):
         planned = [p for p in batch.plan(indices, ["patch"], cell, None) if not p.control]
-        scores = {plan.index: own for plan, own in batch.run(planned, len(pairs))}
+        scores = {plan.pair: own for plan, own in batch.run(planned, len(pairs))}
         runs.append([scores[i] for i in indices])
     return torch.tensor([[s.log_probability for own in run for s in own] for run in runs])
 

@@ -41,7 +41,8 @@ class Code:
         vectors, labels = self.vectors.double(), self._labels(self._values)
         covariance = (vectors - vectors.mean(0)).T @ (labels - labels.mean(0))
         basis, sizes, _ = torch.linalg.svd(covariance, full_matrices=False)
-        return basis[:, sizes > 1e-6 * sizes[0]].float()
+        span: Tensor = basis[:, sizes > 1e-6 * sizes[0]]
+        return span.float()
 
     def swap(self, ours: Tensor, source: int) -> Tensor:
         """The shift that gives our site's vector the coordinates in `span` of a fitted text."""

@@ -114,7 +114,7 @@ class Laboratory:
             if split == "validation":  # it only ranks the cells
                 planned = [plan for plan in planned if plan.control in ("", "random")]
             for plan, scores in batch.run(planned, rows=3 * self._pieces.size):
-                encoded = batch.pairs[plan.index]
+                encoded = batch.pairs[plan.pair]
                 outcome = encoded.outcome(scores)
                 yield Trial(encoded.pair.name, plan.method, *cell, plan.control, outcome)
 

@@ -113,7 +113,8 @@ def alignment(prompter: Prompter, sites: Sequence[Site], ours: Episode, theirs: 
 class Planned(NamedTuple):
     """An intervention on one of a batch's pairs."""
 
-    index: int
+    pair: int
+    """Its index in the batch."""
     method: Method
     site: Site
     layer: int
