@@ -109,7 +109,9 @@ def test_own_world(folder, variables):
 
 
 def test_pddl(folder, variables):
-    assert "load tea north" in follow("pddl.md", folder, variables)
+    output = follow("pddl.md", folder, variables)
+    assert "load tea north" in output
+    assert '"tea → north"' in output
     tables = api.Study(folder / "results/barge").tables
     assert list(tables["planning"]["seen_structures"]) == [0]
     assert {"moored", "at", "distance"} <= set(
@@ -135,13 +137,6 @@ def test_own_rules(folder, variables):
     assert (folder / "shape.txt").read_text().strip() == str(
         smoke.run("sft").activations()[1].shape
     )
-
-
-def test_pddl(folder, variables):
-    assert '"tea → north"' in follow("pddl.md", folder, variables)
-    tables = api.Study(folder / "results/barge").tables
-    assert list(tables["planning"]["seen_structures"]) == [0]
-    assert {"at", "distance"} <= set(tables["recovery"].dropna(subset="recovery")["predicate"])
 
 
 def test_api(folder, variables):
