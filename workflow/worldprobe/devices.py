@@ -35,6 +35,10 @@ def _refuse_kernel(name: str, *_: object, **__: object) -> None:
     raise ImportError(f"it needs the kernel {name} from the Hub, and no code is ever fetched")
 
 
+def _uncompiled(function: T, **_: object) -> T:
+    return function
+
+
 @dataclass(frozen=True)
 class Session:
     """What a stage has computed with. Read it once the stage has ended."""
@@ -140,7 +144,9 @@ def use_installed_kernels() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
     # bitsandbytes has no such switch. It asks `kernels` as it is imported, and warns if it cannot.
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
-    with patch("kernels.get_kernel", _refuse_kernel):
+    # It also compiles fallbacks that neither CUDA nor the processor needs, and merely importing the
+    # compiler for them is a fifth of a job's start.
+    with patch("kernels.get_kernel", _refuse_kernel), patch("torch.compile", _uncompiled):
         import_module("bitsandbytes")
 
 
