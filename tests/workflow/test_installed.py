@@ -66,6 +66,7 @@ def test_the_wheel_runs_the_smoke_study(folder, variables):
     commands = call(["snakemake", *WITHOUT_CONDA, "--dry-run", "-p"], folder, **variables)
     [launcher] = set(re.findall(r"python (\S+)launch.py", commands))
     assert "wheel" in launcher
+    assert rules_in(commands) >= {"finetune", "report"}  # the default target is the whole study
     assert "exists already" in call(["worldprobe", "init"], folder, succeeds=False, **variables)
     assert "did you mean 'smoke'" in call(
         ["worldprobe", "run", "--preset", "smok"], folder, succeeds=False, **variables

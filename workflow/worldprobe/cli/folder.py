@@ -10,11 +10,10 @@ from worldprobe.errors import InputError, unknown
 from worldprobe.pipeline.code import ROOT
 from worldprobe.pipeline.settings import load_config
 
-_SNAKEFILE = """import worldprobe
+STARTER = """import worldprobe
 
-
-include: worldprobe.SNAKEFILE
-
+# As `include:`, but the whole study stays the default target.
+workflow.include(worldprobe.SNAKEFILE, overwrite_default_target=True)
 
 # Your own rules go here. Their inputs may be any files under the study's `output`.
 """
@@ -38,7 +37,7 @@ def init(folder: Path) -> None:
     try:
         shutil.copytree(ROOT / "profiles", folder / "profiles")
         shutil.copyfile(ROOT / "config.yaml", folder / "config.yaml")
-        (folder / "Snakefile").write_text(_SNAKEFILE)
+        (folder / "Snakefile").write_text(STARTER)
         (folder / "slurm").symlink_to("profiles/slurm")
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None

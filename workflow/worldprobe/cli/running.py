@@ -10,7 +10,7 @@ from typing import Any
 from worldprobe import SNAKEFILE
 from worldprobe.cli.conda import ensure_conda
 from worldprobe.cli.console import condensed
-from worldprobe.cli.folder import overlay_files
+from worldprobe.cli.folder import STARTER, overlay_files
 from worldprobe.config.files import read_overlays
 from worldprobe.errors import InputError
 from worldprobe.io import locks
@@ -43,11 +43,14 @@ def run(
     if not overlay and not Path("config.yaml").exists():
         raise InputError("there is no config.yaml here; `worldprobe init` writes one")
     ensure_conda()
-    if not arguments and (summary := _summary_if_current(overlay)):  # Snakemake is slow to start
+    snakefile = _snakefile()
+    only_ours = snakefile == SNAKEFILE or Path(snakefile).read_bytes() == STARTER.encode()
+    # Snakemake is slow to start.
+    if only_ours and not arguments and (summary := _summary_if_current(overlay)):
         print(f"Nothing to be done.\n{summary}")
         return
     _unlock_after_a_kill()
-    command = ["--snakefile", _snakefile(), *arguments]
+    command = ["--snakefile", snakefile, *arguments]
     if not any(argument.startswith(_SETS_CORES) for argument in arguments):
         command += ["--cores", "all"]
     if overlay:  # Snakemake's own reader takes neither UTF-16 nor a file of comments
