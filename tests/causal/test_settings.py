@@ -2,23 +2,35 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.pipeline import studies
-from worldprobe.config.files import read_yaml
+from worldprobe.cli.folder import overlay_files
+from worldprobe.config.files import merge, read_overlays, read_yaml
 from worldprobe.errors import InputError
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.settings import load_config
 
 BASE = ROOT / "config.yaml"
 TAXI = {
-    "datasets": {"taxi": {"world": str(ROOT / "examples/taxi.py")}},
-    "experiments": [{"dataset": d, "model": "smollm2-135m"} for d in ("taxi", "gripper-small")],
+    "datasets": {"taxi": {"world": str(ROOT / "examples/taxi.py")}, "gripper": {}},
+    "models": {"m": {"source": "EleutherAI/pythia-14m"}},
+    "experiments": [{"dataset": d, "model": "m"} for d in ("taxi", "gripper")],
 }
 
 
-def test_an_overlay_inherits_the_defaults_facts_only_for_worlds_that_have_them():
-    config = load_config(TAXI, BASE)
+@pytest.mark.parametrize("preset", [None, "smoke"])
+def test_the_studys_facts_are_tested_in_the_worlds_that_have_them(preset):
+    under = read_overlays(overlay_files(preset, []))
+    config = load_config(merge(under, TAXI), BASE)
     assert [e.interventions.facts for e in config.experiments] == [(), ("agentLoc",)]
-    with pytest.raises(InputError, match=r"interventions\.facts: unknown predicate 'agentLoc'"):
-        load_config(TAXI | {"interventions": {"facts": "agentLoc"}}, BASE)
+    alone = load_config(merge(under, TAXI | {"experiments": TAXI["experiments"][:1]}), BASE)
+    assert alone.experiments[0].interventions.facts == ()
+
+
+def test_a_misspelt_fact_is_refused_and_so_is_an_experiments_own_that_its_world_lacks():
+    with pytest.raises(InputError, match=r"interventions\.facts: .*did you mean 'agentLoc'"):
+        load_config(TAXI | {"interventions": {"facts": "agentloc"}}, BASE)
+    own = [TAXI["experiments"][0] | {"interventions": {"facts": "nearby"}}]
+    with pytest.raises(InputError, match=r"interventions\.facts: unknown predicate 'nearby'"):
+        load_config(TAXI | {"experiments": own}, BASE)
 
 
 def test_the_preset_reuses_the_default_studys_training_and_plans():

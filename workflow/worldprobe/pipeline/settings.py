@@ -11,7 +11,7 @@ from worldprobe.config import Config, Dataset, Experiment, Stages
 from worldprobe.config.files import merge, read_overlays, read_yaml
 from worldprobe.errors import InputError, in_words, unknown
 from worldprobe.report.outputs import RESERVED
-from worldprobe.worlds.catalogue import load_world, reference
+from worldprobe.worlds.catalogue import BUILT_IN, load_world, reference
 
 
 def overlay_of(
@@ -35,15 +35,10 @@ def load_config(overlay: Mapping[str, Any], base: Path = Path("config.yaml")) ->
         inherits = TypeAdapter(bool).validate_python(overlay.get("inherit", True))
     except ValidationError as error:
         raise in_words(error, "inherit") from None
-    if not inherits:
-        return resolve(overlay)
-    own = overlay.get("interventions")
-    inherits_facts = bool(overlay) and not (isinstance(own, Mapping) and "facts" in own)
-    return resolve(merge(read_yaml(base), overlay), inherits_facts)
+    return resolve(merge(read_yaml(base), overlay) if inherits else overlay)
 
 
-def resolve(data: Mapping[str, Any], inherits_facts: bool = False) -> Config:
-    """Inherited `interventions.facts` were not chosen for these worlds, so a world may lack them."""
+def resolve(data: Mapping[str, Any]) -> Config:
     try:
         # A section whose keys are all commented out reads as null.
         given = Config.model_validate({k: v for k, v in data.items() if v is not None})
@@ -54,7 +49,7 @@ def resolve(data: Mapping[str, Any], inherits_facts: bool = False) -> Config:
     config = given.model_copy(
         update={"experiments": tuple(map(Experiment.model_validate, experiments))}
     )
-    _check_references(config, given.interventions.facts if inherits_facts else ())
+    _check_references(config, given.interventions.facts)
     selected = {e.title: _with_its_worlds_facts(e, config) for e in config.selected}
     return config.model_copy(
         update={"experiments": tuple(selected.get(e.title, e) for e in config.experiments)}
@@ -85,7 +80,7 @@ def _require_known(key: str, what: str, names: Any, known: Any) -> None:
             raise InputError(f"{key}: {unknown(what, name, known)}")
 
 
-def _check_references(config: Config, optional_facts: tuple[str, ...]) -> None:
+def _check_references(config: Config, shared_facts: tuple[str, ...]) -> None:
     for i, e in enumerate(config.experiments):
         _require_known(f"experiments.{i}.dataset", "dataset", [e.dataset], config.datasets)
         _require_known(f"experiments.{i}.train_on", "dataset", [e.train_on], config.datasets)
@@ -115,7 +110,7 @@ def _check_references(config: Config, optional_facts: tuple[str, ...]) -> None:
             e.probe.slots,
             [p.name for p in predicates if p.slots],
         )
-        facts = [fact for fact in e.interventions.facts if fact not in optional_facts]
+        facts = [fact for fact in e.interventions.facts if fact not in shared_facts]
         _require_known("interventions.facts", "predicate", facts, [p.name for p in predicates])
         declared |= {p.name for p in predicates}
         model = config.models[e.model]
@@ -133,6 +128,10 @@ def _check_references(config: Config, optional_facts: tuple[str, ...]) -> None:
             _require_known(
                 f"report.tables.{name}.predicates", "predicate", table.predicates, declared
             )
+    # An overlay for another world inherits the facts that config.yaml or a preset chose for ours.
+    ours = {p.name for world in BUILT_IN.values() for p in world.predicates}
+    own_facts = [fact for fact in shared_facts if fact not in ours]
+    _require_known("interventions.facts", "predicate", own_facts, sorted(declared))
 
 
 def _check_dataset(key: str, dataset: Dataset) -> None:
