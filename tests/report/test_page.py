@@ -141,7 +141,9 @@ def test_the_causal_verdict_stands_beside_the_probes(page):
     found = dict(rows)
     assert (found["on"], found["held"]) == ("used here", "no effect here")
     assert found["optimal"] == "not tested"
-    assert "Interventions show that it uses on at the state (layer 1)." in page.inner_text(".words")
+    assert "Interventions show that it uses on at the state in layer 1." in page.inner_text(
+        ".words"
+    )
 
 
 def test_the_viewer_walks_a_pddl_plan_and_shows_relations(page, study):

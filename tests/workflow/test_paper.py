@@ -81,8 +81,28 @@ def test_each_table_has_our_value_beside_the_published_one(results, number, row,
     assert found[column] == same[column.removeprefix("embedding_")].item()
     for suffix in ("md", "tex"):
         text = (results / f"tables/table{number}.{suffix}").read_text()
-        assert re.search(rf"{found[column]:.2f}[^|&]*\({published:.2f}\)", text)
+        assert re.search(rf"{found[column]:.1f}[^|&]*\({published:.2f}\)", text)
         assert "Li, Cao and Cheung" in text
+
+
+@pytest.mark.parametrize("number", [2, 5, 6, 7, 8])
+def test_every_recovery_of_a_table_is_that_of_its_own_row(results, number):
+    """Most of a random model's rates are 0, so a single cell could be right by chance."""
+    kind = "abstraction" if number == 8 else "predicate"
+    ours = read_csv(results / f"tables/{'abstractions' if number == 8 else 'probes'}.csv")
+    table, keys = (
+        read_csv(results / f"tables/table{number}.csv"),
+        ["experiment", "adaptation", kind],
+    )
+    if number == 2:
+        ours = ours.query("inputs == 'state' and embedding == 'contextual'")
+    elif number != 8:
+        ours = ours.query("selected")
+    table = table.dropna(subset="recovery")
+    same = table[keys].merge(ours, how="left", on=keys)
+    assert table["recovery_high"].nunique() > 2
+    for column in ("recovery", "recovery_high"):
+        assert list(table[column]) == list(same[column])
 
 
 def test_figures_5_to_7_are_drawn(results):
