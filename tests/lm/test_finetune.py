@@ -31,10 +31,10 @@ def examples_of(subject, splits, count=4):
     )
 
 
-def with_lora(subject):
-    model = load_model(subject)
+def with_lora(subject, **changes):
+    model = load_model(subject, trains=True)
     torch.manual_seed(0)
-    add_lora(model, SETTINGS)
+    add_lora(model, SETTINGS.model_copy(update=changes))
     for name, parameter in model.named_parameters():
         if "lora_B" in name:
             parameter.data.normal_(std=0.02)
@@ -70,14 +70,39 @@ def test_the_fast_loss_and_its_gradient_equal_those_of_transformers_and_peft(sub
     )
 
 
-def test_dropout_drops(subjects, splits):
-    model, examples = load_model(subjects["llama"]), examples_of(subjects["llama"], splits)
-    add_lora(model, Finetune(dropout=0.5))
-    first, second = (
-        gradients(model, answer_loss(packed_logits(model.train(), examples), examples))
-        for _ in range(2)
-    )
-    assert not torch.allclose(first, second)
+@pytest.mark.parametrize("quantization", ["none", "8bit", "4bit"])
+def test_with_dropout_the_fast_pass_is_pefts_for_the_same_draws(subjects, splits, quantization):
+    subject = tiny.loaded_as(subjects["llama"], quantization=quantization)
+    model, examples = with_lora(subject, dropout=0.5).train(), examples_of(subject, splits, 2)
+
+    def drawn(seed):
+        torch.manual_seed(seed)
+        return gradients(model, answer_loss(packed_logits(model, examples), examples))
+
+    fast, other = drawn(0), drawn(1)
+    assert any([vars(module).pop("forward", None) for module in model.modules()])  # noqa: C419
+    assert (fast - drawn(0)).norm() < 0.02 * fast.norm() < 0.2 * (fast - other).norm()
+
+
+def test_recomputing_keeps_the_shared_prefix_and_the_gradient_and_saves_memory(subject, splits):
+    examples, found = examples_of(subject, splits), []
+    for recomputes in (False, True):
+        model, embedded, kept = with_lora(subject, dropout=0.1), [], []
+        settings = SETTINGS.model_copy(update={"gradient_checkpointing": recomputes})
+        trainer = Trainer(model, settings, torch.float32)
+        model.get_input_embeddings().register_forward_pre_hook(
+            lambda _, ids, embedded=embedded: embedded.append(len(ids[0]))
+        )
+        torch.manual_seed(0)
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda t, kept=kept: kept.append(t.numel()) or t, lambda t: t
+        ):
+            loss = answer_loss(trainer.logits(examples), examples)
+        assert embedded == [1, 4]
+        found.append((gradients(model, loss), sum(kept)))
+    (usual, much), (recomputed, little) = found
+    torch.testing.assert_close(recomputed, usual)
+    assert little < much / 3
 
 
 def test_query_key_and_value_are_adapted_in_every_block(subject):

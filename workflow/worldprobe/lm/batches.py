@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -106,8 +107,11 @@ class Prefix:
         if ids:
             self._cache = model.base_model(padded([ids], model.device), use_cache=True).cache
 
-    def arguments(self, rows: int) -> dict[str, object]:
-        """What a forward pass over `rows` continuations takes. It changes a cache in place."""
+    def arguments(self, rows: int, repeatable: bool = False) -> dict[str, object]:
+        """What a forward pass over `rows` continuations takes.
+
+        The pass adds to the cache in place, unless its blocks must be `repeatable`.
+        """
         if not self.length:
             return {"use_cache": False}
         cache = copy.copy(self._cache)
@@ -115,4 +119,10 @@ class Prefix:
         for layer in cache.layers:
             layer.keys = layer.keys.expand(rows, -1, -1, -1)
             layer.values = layer.values.expand(rows, -1, -1, -1)
+            if repeatable:
+                layer.update = partial(_update_a_copy, copy.copy(layer))
         return {"cache": cache, "use_cache": True}
+
+
+def _update_a_copy(layer: DynamicLayer, *states: object, **options: object) -> object:
+    return copy.copy(layer).update(*states, **options)

@@ -1,9 +1,10 @@
-"""LoRA through peft, with a faster pass for its plain linear layers."""
+"""LoRA through peft, with a faster pass for its linear layers."""
 
 from functools import partial
 from typing import Any
 
 import torch
+from bitsandbytes.nn import Linear4bit, Linear8bitLt
 from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
 from torch import Tensor
@@ -38,12 +39,19 @@ class _Adapted(torch.autograd.Function):
 
 
 def _forward(layer: LoraLayer, x: Tensor) -> Tensor:
-    base = layer.base_layer
+    base, dropout = layer.base_layer, layer.lora_dropout["default"]
+    rows = x.flatten(0, -2)
     a = layer.lora_A["default"].weight
     b = layer.lora_B["default"].weight * layer.scaling["default"]
-    inputs = (t.to(base.weight.dtype) for t in (x.flatten(0, -2), a, b))
-    result: Tensor = _Adapted.apply(*inputs, base.weight, base.bias).unflatten(0, x.shape[:-1])
-    return result
+    result: Tensor
+    if type(base) is torch.nn.Linear and isinstance(dropout, torch.nn.Identity):
+        inputs = (t.to(base.weight.dtype) for t in (rows, a, b))
+        result = _Adapted.apply(*inputs, base.weight, base.bias)
+    else:
+        frozen = base(x).flatten(0, -2)
+        rows, a, b = (t.to(frozen.dtype) for t in (rows, a, b))
+        result = frozen.addmm(dropout(rows) @ a.T, b.T)
+    return result.unflatten(0, x.shape[:-1])
 
 
 def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
@@ -67,9 +75,11 @@ def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
     with refusing(f"LoRA cannot be added to this {model.config.model_type} model", remedy):
         adapted = get_peft_model(model, config)
     # Over several devices, hooks on the inner layers move the inputs, so those must be called.
-    if settings.dropout == 0 and len({p.device for p in model.parameters()}) == 1:
+    if len({p.device for p in model.parameters()}) == 1:
         for layer in model.modules():
             base = layer.base_layer if isinstance(layer, LoraLayer) else None
-            if type(base) is torch.nn.Linear and base.weight.dtype == model.dtype:
+            if type(base) in (Linear8bitLt, Linear4bit) or (
+                type(base) is torch.nn.Linear and base.weight.dtype == model.dtype
+            ):
                 layer.forward = partial(_forward, layer)
     return adapted
