@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,17 @@ def designs(predicate: Declaration, layers: list[int], settings: Probe) -> Itera
             yield design._replace(inputs="control")
 
 
-class _Bench:
+class Training(NamedTuple):
+    """The arguments of `fit` for one design."""
+
+    targets: Targets
+    features: Features
+    settings: Probe
+    width: int
+    depth: int
+
+
+class Bench:
     """Trains the designs of one predicate."""
 
     def __init__(
@@ -79,6 +90,14 @@ class _Bench:
             e = features.word_vectors(self.dump, self.candidates)
         return Features(h, e)
 
+    def training(self, design: Design) -> Training:
+        targets = self.control.targets if design.inputs == "control" else self.targets
+        settings, shape = self.settings, (max(design.width, 1), design.depth)
+        if design.inputs == "history":
+            settings = HISTORY_PROBE.model_copy(update={"seeds": settings.seeds})
+            shape = settings.width[0], settings.depth[0]
+        return Training(targets, self.features(design), settings, *shape)
+
     def tables(self, design: Design) -> Iterator[pd.DataFrame]:
         tabulator = self.control if design.inputs == "control" else self.real
         targets, held_out = tabulator.targets, tabulator.held_out
@@ -90,13 +109,9 @@ class _Bench:
         if design.inputs == "linear":
             yield tabulator.whole(linear_answers(targets, self.features(design)))
             return
-        settings, shape = self.settings, (max(design.width, 1), design.depth)
-        if design.inputs == "history":
-            settings = HISTORY_PROBE.model_copy(update={"seeds": settings.seeds})
-            shape = settings.width[0], settings.depth[0]
-        for fitted in fit(targets, self.features(design), settings, *shape):
+        for fitted in fit(*self.training(design)):
             slots = [targets.slots[s] for s in fitted.slots]
-            if design.inputs == "state" and settings.keep_weights:
+            if design.inputs == "state" and self.settings.keep_weights:
                 about = {"kind": targets.kind, "slots": slots}
                 about |= {"classes": targets.options[0]} if targets.kind == "class" else {}
                 with atomically(design.weights(self.out, fitted.seed, slots[0])) as scratch:
@@ -130,7 +145,7 @@ def train_probes(
         if not targets:
             print(f"{predicate.name} is n/a: it never varies in training, or a split lacks it")
             continue
-        bench = _Bench(out, predicate, targets, dump, settings)
+        bench = Bench(out, predicate, targets, dump, settings)
         own = list(dict.fromkeys(designs(predicate, dump.layers, settings)))
         listed += own
         for design in [*own, *(d.linear() for d in own if d.inputs == "state")]:

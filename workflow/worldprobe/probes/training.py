@@ -35,14 +35,14 @@ class Fitted:
     """(states, slots): the cross-entropy, at the temperature that is best on validation."""
 
 
-def _losses(kind: str, logits: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
+def slot_losses(kind: str, logits: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
     """(networks, states, slots), in nats; 0 where a slot does not apply."""
     if kind == "set":
         return (torch.nn.functional.softplus(torch.where(truth, -logits, logits)) * mask).sum(-1)
     return -(logits.masked_fill(~mask, _ABSENT).log_softmax(-1) * truth).sum(-1)
 
 
-def _correct(kind: str, logits: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
+def right_answers(kind: str, logits: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
     if kind == "set":
         return (((logits > 0) & mask) == truth).all(-1) & mask.any(-1)
     best = logits.masked_fill(~mask, _ABSENT).argmax(-1, keepdim=True)
@@ -94,13 +94,13 @@ class _Task:
         )
 
     def losses(self, logits: Tensor, states: Ints) -> Tensor:
-        return _losses(self.kind, logits, self.truth[states], self.mask[states])
+        return slot_losses(self.kind, logits, self.truth[states], self.mask[states])
 
     def merit(self, weights: dict[str, Tensor]) -> list[tuple[int, float]]:
         """For each network, its right answers on validation, and the negated loss to break ties."""
         states = self.validation
         logits = self.predict(weights, states)
-        right = _correct(self.kind, logits, self.truth[states], self.mask[states]).sum((1, 2))
+        right = right_answers(self.kind, logits, self.truth[states], self.mask[states]).sum((1, 2))
         return list(
             zip(right.tolist(), (-self.losses(logits, states).sum((1, 2))).tolist(), strict=True)
         )
