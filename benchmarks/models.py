@@ -1,35 +1,37 @@
-"""The model stages, each against the usual way to write it."""
+"""Dumping and decoding, each against the usual way to write it."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import peft
 import torch
-import transformers
 
 from benchmarks.race import Sides
-from worldprobe.config import Activations, Finetune, Icl, Origin
+from worldprobe.config import Activations, Dataset, Icl, Loading, Origin
+from worldprobe.config.files import read_yaml
 from worldprobe.data.episodes import synthesize
-from worldprobe.devices import compute_dtype, device
+from worldprobe.devices import device
 from worldprobe.formats.episodes import Episode, read_episodes
 from worldprobe.formats.subject import Subject
 from worldprobe.lm.activations import extract
 from worldprobe.lm.batches import by_length, padded
 from worldprobe.lm.decoding import decode, stop_ids, stopping_rule
 from worldprobe.lm.fetch import fetch_model
-from worldprobe.lm.finetune import Trainer
 from worldprobe.lm.loading import load_model
-from worldprobe.lm.lora import add_lora
 from worldprobe.lm.prompts import Prompter, load_prompter
+from worldprobe.pipeline.code import ROOT
 from worldprobe.pipeline.settings import load_config
 
 EPISODES = 256 if device().type == "cuda" else 16
 BATCH, PLAN_BATCH, NEW_TOKENS = 8, 16, 32
 Wanted = Sequence[tuple[list[int], list[int]]]
 """Token ids, and the positions whose states are kept."""
+
+
+def paper_settings() -> dict[str, Any]:
+    return read_yaml(ROOT / "workflow/presets/paper.yaml")
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,12 @@ class Course:
     folder: Path
     source: str
     short: bool
+    quantization: Literal["none", "8bit", "4bit"] = "none"
 
-    def prepare(self, icl: bool, count: int = EPISODES) -> tuple[Subject, Prompter, list[Episode]]:
-        dataset, *_ = load_config({}).datasets.values()
+    def prepare(
+        self, icl: bool, count: int = EPISODES, dataset: Dataset | None = None
+    ) -> tuple[Subject, Prompter, list[Episode]]:
+        dataset = dataset or next(iter(load_config({}).datasets.values()))
         changes = {"wording": "short" if self.short else "full", "train": 8, "test": count}
         for split in ("train", "test"):
             (self.folder / split).mkdir()
@@ -49,6 +54,7 @@ class Course:
         fetch_model(self.folder, Origin(source=self.source))
         subject = Subject(
             record=self.folder,
+            loading=Loading(quantization=self.quantization),
             icl=Icl() if icl and not self.short else None,
             demonstrations=self.folder / "train",
         )
@@ -140,52 +146,3 @@ def plan(course: Course) -> Sides:
 
     yield "ours", lambda: table(decode(model, prompts, finished, NEW_TOKENS, PLAN_BATCH))
     yield "generate", usual
-
-
-def finetune(course: Course) -> Sides:
-    """One epoch of AdamW from the same adapter. The result is the change in its weights."""
-    subject, prompter, episodes = course.prepare(icl=False)
-    examples, settings = prompter.encode(episodes), Finetune(batch_size=BATCH)
-    model = add_lora(load_model(subject), settings)
-    start = {name: p.detach().clone() for name, p in model.named_parameters() if p.requires_grad}
-
-    def change(trained: Any) -> torch.Tensor:
-        weights = trained.state_dict()
-        moved = torch.cat([(weights[name] - value).flatten() for name, value in start.items()])
-        trained.load_state_dict(start, strict=False)
-        return moved
-
-    def ours() -> torch.Tensor:
-        trainer = Trainer(model.get_base_model(), settings, compute_dtype())
-        for i in range(0, len(examples), BATCH):
-            trainer.step(examples[i : i + BATCH], settings.learning_rate)
-        return change(model)
-
-    yield "ours", ours
-
-    plain = peft.get_peft_model(load_model(subject), model.peft_config["default"])
-    plain.load_state_dict(start, strict=False)
-    arguments = transformers.TrainingArguments(
-        course.folder,
-        per_device_train_batch_size=BATCH,
-        num_train_epochs=1,
-        learning_rate=settings.learning_rate,
-        adam_beta2=0.98,
-        lr_scheduler_type="constant",
-        train_sampling_strategy="sequential",
-        bf16=compute_dtype() == torch.bfloat16,
-        use_cpu=device().type == "cpu",
-        save_strategy="no",
-        disable_tqdm=True,
-    )
-    data = [
-        {"input_ids": e.prompt + e.answer, "labels": [-100] * len(e.prompt) + e.answer}
-        for e in examples
-    ]
-    collator = transformers.DataCollatorForSeq2Seq(prompter.tokenizer)
-
-    def usual() -> torch.Tensor:
-        transformers.Trainer(plain, arguments, collator, data).train()
-        return change(plain)
-
-    yield "trainer", usual

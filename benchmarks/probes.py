@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import torch
+from torch import nn
 
 from benchmarks.race import Sides
 from worldprobe.config import Probe
@@ -31,6 +32,20 @@ def random_task(train: int, held_out: int, size: int) -> tuple[Targets, Features
     )
 
 
+def plain_network(size: int, terms: int, width: int, outputs: int, seed: int) -> nn.Module:
+    """With the initial weights that ours has for this seed."""
+    drawn = network.initial_weights([size, width, outputs], terms, [1000 * seed])
+    probe = nn.Sequential(nn.Linear(terms * size, width), nn.ReLU(), nn.Linear(width, outputs))
+    start = {
+        "0.weight": torch.cat(list(drawn["first"]), 1),
+        "0.bias": drawn["bias0"][0, 0],
+        "2.weight": drawn["weight1"][0].T,
+        "2.bias": drawn["bias1"][0, 0],
+    }
+    probe.load_state_dict(start)
+    return probe.to(device())
+
+
 def probes(train: int = 2560, size: int = 576, width: int = 8600) -> Sides:
     """One epoch from the same weights. The result is the held-out log-probabilities."""
     targets, features = random_task(train, 32, size)
@@ -50,19 +65,9 @@ def probes(train: int = 2560, size: int = 576, width: int = 8600) -> Sides:
             targets.truth[:, 0].argmax(1),
         )
     )
-    drawn = network.initial_weights([size, width, 1], 3, [0])
-    start = {
-        "0.weight": torch.cat(list(drawn["first"]), 1),
-        "0.bias": drawn["bias0"][0, 0],
-        "2.weight": drawn["weight1"][0].T,
-        "2.bias": drawn["bias1"][0, 0],
-    }
 
     def plain() -> torch.Tensor:
-        probe = torch.nn.Sequential(
-            torch.nn.Linear(3 * size, width), torch.nn.ReLU(), torch.nn.Linear(width, 1)
-        ).to(device())
-        probe.load_state_dict(start)
+        probe = plain_network(size, 3, width, 1, 0)
         optimizer = torch.optim.Adam(probe.parameters(), SETTINGS.learning_rate)
 
         def logits(h: torch.Tensor, e: torch.Tensor) -> torch.Tensor:

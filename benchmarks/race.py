@@ -10,7 +10,9 @@ from multiprocessing import get_context
 from typing import Any, TypeVar
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
+from worldprobe.cli.forecast import matrix_rate
 from worldprobe.devices import compute_dtype
 from worldprobe.pipeline.environments import ALLOCATOR
 
@@ -51,8 +53,24 @@ def difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
     return float(parted / (parted + equal.sum()))
 
 
-def race(sides: Sides, repeats: int = REPEATS) -> list[dict[str, Any]]:
-    """A row for each baseline. Each side counts with its fastest repeat, which leaves out warm-up."""
+def operations(side: Side) -> int:
+    """Those of its matrix products. Attention's are among them only on a GPU."""
+
+    def in_place(_sum: object, left: torch.Size, right: torch.Size, **_: object) -> int:
+        return 2 * left.numel() * right[1]
+
+    with FlopCounterMode(
+        display=False, custom_mapping={torch.ops.aten.addmm_: in_place}
+    ) as counter:
+        side()
+    return counter.get_total_flops()
+
+
+def race(sides: Sides, repeats: int = REPEATS, counts: bool = False) -> list[dict[str, Any]]:
+    """A row for each baseline. Each side counts with its fastest repeat, which leaves out warm-up.
+
+    With `counts`, a further turn that is not timed gives our share of the machine's matrix rate.
+    """
     seconds: dict[str, float] = {}
     known: dict[str, Side] = {}
     results, peak = {}, 0
@@ -68,12 +86,14 @@ def race(sides: Sides, repeats: int = REPEATS) -> list[dict[str, Any]]:
         peak = peak or peak_mb()
     for name in list(known) * (repeats - 1):
         run(name)
+    share = operations(known["ours"]) / seconds["ours"] / matrix_rate() if counts else None
     return [
         {
             "baseline": name,
             "ours_seconds": seconds["ours"],
             "baseline_seconds": seconds[name],
             "speedup": seconds[name] / seconds["ours"],
+            "matrix_share": share,
             "peak_mb": peak,
             "difference": difference(results["ours"], results[name]),
         }

@@ -1,32 +1,82 @@
 """That the benchmark's sides compute the same, on a tiny model. Nothing here is timed."""
 
+import json
+
 import pytest
 import torch
 
-from benchmarks import probes, search
+from benchmarks import probes, projection, search
 from benchmarks.models import Course
-from benchmarks.race import race
-from benchmarks.stages import WITH_MODEL
-from tests import tiny
+from benchmarks.probe_stage import probes_stage
+from benchmarks.projection import paper_hours
+from benchmarks.race import operations, race
+from benchmarks.shapes import save_random
+from benchmarks.stages import OTHERS, WITH_MODEL
 from tests.conftest import ROOT
+from worldprobe.config.files import read_yaml
+from worldprobe.formats.rehearsal import Seconds
 
 
-@pytest.mark.parametrize(
-    ("stage", "baselines"), [("activations", 3), ("finetune", 1), ("plan", 1), ("intervene", 1)]
-)
-def test_each_baseline_gives_our_result(tmp_path, monkeypatch, stage, baselines):
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """The shape that comes with the benchmark, made small."""
+    folder = tmp_path_factory.mktemp("shape")
+    sizes = {"vocab_size": 2000, "hidden_size": 64, "intermediate_size": 128}
+    sizes |= {"num_hidden_layers": 6, "num_attention_heads": 4, "num_key_value_heads": 2}
+    shape = read_yaml(ROOT / "benchmarks/llama3-8b.yaml") | sizes
+    (folder / "shape.json").write_text(json.dumps(shape))
+    save_random(folder / "shape.json", folder / "model")
+    return str(folder / "model")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", [*WITH_MODEL, "finetune-paper"])
+def test_each_baseline_gives_our_result(tmp_path, monkeypatch, source, stage):
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # so in fp32
-    course = Course(tmp_path, str(tiny.save(tmp_path / "model")), short=True)
-    differences = [row["difference"] for row in race(WITH_MODEL[stage](course))]
-    assert differences == pytest.approx([0] * baselines, abs=0.01)
+    rows = race(
+        (WITH_MODEL | OTHERS)[stage](Course(tmp_path, source, short=stage != "finetune-paper")), 1
+    )
+    expected = [0] * (3 if stage == "activations" else 1)
+    tolerance = 1e-4 if stage == "finetune-paper" else 0.01
+    assert [row["difference"] for row in rows] == pytest.approx(expected, abs=tolerance)
     assert not hasattr(object(), "save")  # nnsight has left other libraries alone
+
+
+@pytest.mark.slow
+def test_the_papers_hours_are_its_episodes_at_the_rehearsed_rates(tmp_path, monkeypatch, source):
+    seconds, _ = projection._rehearsed(Course(tmp_path, source, short=False))
+    assert (seconds["icl"].finetune, seconds["sft"].finetune > 0) == (None, True)
+    rates = dict.fromkeys(seconds, Seconds(finetune=3.6, plan=0, dump_activations=0))
+    monkeypatch.setattr(projection, "_rehearsed", lambda _: (rates, 1e9))
+    gripper, cook, colours, detours = 6.7 + 13 + 7.2 + 8 + 14, 6.7 + 13 + 7.2 + 8, 2 * 13, 8
+    tuned, scratch = 10 * (gripper + cook + colours + detours), 200 * 2 * 0.07
+    assert paper_hours(None)["finetune"] == pytest.approx(tuned + scratch)
+
+
+def test_products_are_counted_also_in_place_and_in_inference_mode():
+    x, weight = torch.ones(2, 3), torch.ones(5, 3)
+
+    @torch.inference_mode()
+    def side():
+        return torch.nn.functional.linear(x, weight).addmm_(x, weight.T)
+
+    assert operations(side) == 2 * (2 * 2 * 3 * 5)
 
 
 def test_a_plain_loop_trains_the_same_probe(monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     [row] = race(probes.probes(train=256, size=16, width=32))
     assert row["difference"] < 1e-4
+
+
+@pytest.mark.slow
+def test_plain_loops_give_the_scores_of_all_of_an_experiments_probes(tmp_path, monkeypatch, source):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    sides = probes_stage(Course(tmp_path, source, short=True), probe=16, validation=8, test=8)
+    [row] = race(sides, 1)
+    assert row["difference"] < 0.02
 
 
 def test_plain_search_finds_the_same_plan():

@@ -1,64 +1,17 @@
 """Random models of a few blocks, saved as a user's local model would be."""
 
-from functools import cache
-from random import Random
-
 import torch
 from peft import LoraConfig, get_peft_model
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM
 
+from benchmarks.shapes import TEMPLATE, texts, tokenizer
 from worldprobe.config import Activations, Loading, Origin, Plan
 from worldprobe.formats.cases import Case
 from worldprobe.formats.subject import Subject
 from worldprobe.lm.fetch import fetch_model
-from worldprobe.worlds.catalogue import BUILT_IN
-from worldprobe.worlds.play import write_answer
 
+__all__ = ["TEMPLATE", "texts", "tokenizer"]
 ARCHITECTURES = ("llama", "mistral", "phi3", "gpt_neox", "gpt2")
-SPECIAL = ["<s>", "</s>", "<end>", "<user>", "<assistant>"]
-TEMPLATE = (
-    "{{ bos_token }}{% for m in messages %}<{{ m.role }}>{{ m.content }}<end>{% endfor %}"
-    "{% if add_generation_prompt %}<assistant>{% endif %}"
-)
-
-
-@cache
-def texts():
-    rng, found = Random(0), []
-    for world in BUILT_IN.values():
-        for variant in world.variants * 10:
-            problem = world.sample(rng, variant, {}) | {"variant": variant}
-            answer = write_answer(world, world.plan(world.start(problem)), rng.random() < 0.5)
-            found += [world.instruction, "".join(world.describe(problem)), answer]
-    return found
-
-
-@cache
-def _vocabulary():
-    words = Tokenizer(models.BPE())
-    words.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    words.decoder = decoders.ByteLevel()
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(
-        vocab_size=800, special_tokens=SPECIAL, initial_alphabet=alphabet, show_progress=False
-    )
-    words.train_from_iterator(texts(), trainer)
-    words.post_processor = processors.TemplateProcessing(
-        single="<s> $A", special_tokens=[("<s>", 0)]
-    )
-    return words.to_str()
-
-
-def tokenizer(template=TEMPLATE):
-    """It adds a BOS, pads with its EOS, and ends a turn with another token, as Llama-3's does."""
-    return PreTrainedTokenizerFast(
-        tokenizer_object=Tokenizer.from_str(_vocabulary()),
-        bos_token="<s>",
-        eos_token="</s>",
-        pad_token="</s>",
-        chat_template=template,
-    )
 
 
 def save(folder, architecture="llama", seed=0, **changes):

@@ -66,7 +66,7 @@ def test_a_studys_outputs_say_which_fact_is_used(study):
     assert verdicts == {"sign": "used here", "lamp": "no effect here"}
     assert set(pd.read_csv(study / "tables/sites.csv")["site"]) == {"state", "mention"}
     first_screen, _, section = (study / "report.html").read_text().partition('id="interventions"')
-    assert "uses sign at the state in layer 1" in first_screen
+    assert "uses <code>sign</code> at the state in layer 1" in first_screen
     assert "No effect here" in section
     figure = api.Study(study).figure("interventions-signs")
     assert "the probes' recovery (%)" in [ax.get_title() for ax in figure.axes]
