@@ -4,6 +4,7 @@ import shutil
 import pandas as pd
 import pytest
 import torch
+from accelerate.hooks import ModelHook, add_hook_to_module
 from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
 
@@ -103,6 +104,36 @@ def test_recomputing_keeps_the_shared_prefix_and_the_gradient_and_saves_memory(s
     (usual, much), (recomputed, little) = found
     torch.testing.assert_close(recomputed, usual)
     assert little < much / 3
+
+
+def test_recomputing_begins_after_the_hook_that_moves_a_blocks_inputs(subjects, splits):
+    class Counting(ModelHook):
+        calls = 0
+
+        def pre_forward(self, module, *inputs, **options):
+            self.calls += 1
+            return inputs, options
+
+    model, examples = with_lora(subjects["llama"]), examples_of(subjects["llama"], splits)
+    block, hook, inner = model.model.layers[1], Counting(), []
+    add_hook_to_module(block, hook)
+    block.self_attn.register_forward_pre_hook(lambda *_: inner.append(1))
+    gradients(model, answer_loss(packed_logits(model, examples, [block]), examples))
+    assert (hook.calls, len(inner)) == (2, 3)  # the prefix, the rest, and the rest recomputed
+
+
+def test_an_8_bit_layer_keeps_no_input_and_gives_pefts_gradient(subjects):
+    """Outside training mode, bitsandbytes takes on a CPU the pass that it takes on a GPU."""
+    loading = Loading(precision="fp32", quantization="8bit")
+    model = with_lora(subjects["llama"].model_copy(update={"loading": loading}))
+    layer, outputs = model.model.layers[0].self_attn.q_proj, []
+    layer.base_layer.register_forward_hook(lambda *seen: outputs.append(seen[-1]))
+    x = torch.randn(2, 3, layer.in_features, requires_grad=True)
+    ours, pefts = (
+        torch.autograd.grad(y.sum(), x) for y in (layer(x), type(layer).forward(layer, x))
+    )
+    torch.testing.assert_close(ours, pefts)
+    assert [y.grad_fn.tensors[-1] is None for y in outputs] == [True, False]
 
 
 def test_query_key_and_value_are_adapted_in_every_block(subject):

@@ -48,7 +48,12 @@ def _forward(layer: LoraLayer, x: Tensor) -> Tensor:
         inputs = (t.to(base.weight.dtype) for t in (rows, a, b))
         result = _Adapted.apply(*inputs, base.weight, base.bias)
     else:
-        frozen = base(x).flatten(0, -2)
+        frozen = base(x)
+        if hasattr(frozen.grad_fn, "tensors"):
+            # In 8-bit, bitsandbytes keeps the input where recomputing cannot free it. Only a
+            # gradient of the weights would read it.
+            frozen.grad_fn.tensors = (None, None, None)
+        frozen = frozen.flatten(0, -2)
         rows, a, b = (t.to(frozen.dtype) for t in (rows, a, b))
         result = frozen.addmm(dropout(rows) @ a.T, b.T)
     return result.unflatten(0, x.shape[:-1])

@@ -51,8 +51,11 @@ def packed_logits(
     with ExitStack() as changes:
         changes.enter_context(model.get_output_embeddings().register_forward_pre_hook(answers_only))
         for block in recomputed:
-            again = partial(checkpoint, block.forward, use_reentrant=False)
-            changes.enter_context(patch.object(block, "forward", again))
+            # Over several cards, accelerate wraps `forward` to move its inputs. Recomputing must
+            # begin after that move, since it restores the dropout's state on their card only.
+            name = "_old_forward" if hasattr(block, "_old_forward") else "forward"
+            again = partial(checkpoint, getattr(block, name), use_reentrant=False)
+            changes.enter_context(patch.object(block, name, again))
         logits: torch.Tensor = model(ids, **prefix.arguments(len(ids), bool(recomputed))).logits[0]
     return logits
 
