@@ -102,6 +102,28 @@ def test_a_finished_study_is_shown_at_once_and_lost_results_are_made_again(moved
     assert costly_files(moved) == before
 
 
+def test_a_users_folder_or_input_at_an_outputs_path_stops_the_run(moved):
+    own = "results/smoke/datasets/gripper-tiny/test.parquet"
+    (moved / "mine.yaml").write_text(f"datasets: {{gripper-tiny: {{files: {{test: {own}}}}}}}")
+    output = snakemake(moved, *SMOKE, "mine.yaml", succeeds=False)
+    assert f"error: a run would replace your {own}; move it" in output
+    [link] = moved.glob("results/smoke/experiments/*/sft/adapter")
+    weights = link.resolve()
+    link.unlink()
+    shutil.copytree(weights, link)
+    assert "sft/adapter; move it" in snakemake(moved, *SMOKE, "--forceall", succeeds=False)
+    assert (link / "adapter_config.json").exists()
+
+
+def test_a_gpu_is_asked_for_once_and_on_one_node(smoke):
+    asked = ("--set-resources", "finetune:gres=gpu:a100:1", "plan:gres=scratch:10")
+    output = snakemake(smoke, *SMOKE, *WITHOUT_CONDA, "--dry-run", "--forceall", *asked)
+    found = dict(re.findall(r"rule (\w+):\n(?:.+\n)*? +resources: (.*)", output))
+    rules = ("rehearse", "finetune", "plan")
+    assert [re.search(r"gpu=(\d)", found[rule])[1] for rule in rules] == ["0", "0", "1"]
+    assert ("nodes=1" in found["plan"], "nodes=1" in found["judge"]) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("name", "rules"), [("report.html", {"report"}), ("tables/recovery.csv", TABLES)]
 )

@@ -30,7 +30,7 @@ from worldprobe.lm.loading import load_model
 from worldprobe.lm.plain import Ids, LanguageModel, Plain, evaluating, refusing, require_finite
 from worldprobe.lm.preflight import longest
 from worldprobe.lm.prompts import Encoded, load_prompter
-from worldprobe.lm.residual import Reading, read_states
+from worldprobe.lm.residual import Reading, Stream, read_states
 from worldprobe.lm.trainer import Trainer
 
 SAMPLE = 128
@@ -143,6 +143,8 @@ def _dump(case: Case, model: LanguageModel, episodes: list[Episode]) -> float:
 
 def _infer(case: Case, model: LanguageModel, finetune: float | None) -> Seconds:
     episodes = [episode for split in case.probed for episode in read_episodes(split)]
+    if case.intervened:
+        Stream(model)  # it refuses a model that cannot be intervened on
     with devices.on_no_memory(devices.SMALLER_MODEL):
         with refusing("decoding fails", _UNSTABLE):
             plan = _plan(case, model, episodes)

@@ -41,6 +41,18 @@ class Plan(NamedTuple):
     groups: dict[Job, requests.Group]
 
 
+def _spare_users_files(graph: Graph) -> None:
+    """Refuses a study whose outputs would take the place of its inputs, or of a real folder."""
+    given = (file for dataset in graph.config.datasets.values() for file in dataset.files.values())
+    inputs = {Path(file).resolve() for file in given}
+    published = (name for job in graph.results.values() for name in job.spec.publishes)
+    for path in (graph.output / name for name in (*published, *graph.links)):
+        if not path.is_symlink() and (
+            path.is_dir() or (path.exists() and path.resolve() in inputs)
+        ):
+            raise InputError(f"a run would replace your {path}; move it, or change `output`")
+
+
 class Study:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self.workflow, self.began, self._running = workflow, time.time(), ExitStack()
@@ -53,6 +65,7 @@ class Study:
                 given = workflow.config_settings
                 overlay = overlay_of(given.configfiles, config, given.config)
                 self.status = Status(Graph(load_config(overlay)))
+                _spare_users_files(self.status.graph)
         except InputError as error:
             sys.exit(f"error: {error}")
         self.graph, self.compute = self.status.graph, self.status.graph.config.compute
@@ -166,10 +179,15 @@ class Study:
             return value
 
         own: dict[str, Any] = {name: resource(name) for name in requests.Request._fields}
+        profile = self.workflow.resource_settings.overwrite_resources
         if rule == "rehearse":  # it must get the kind of node that the profile gives to real jobs
-            profile = self.workflow.resource_settings.overwrite_resources
             for costly in ("dump_activations", "plan", "finetune"):
                 own |= {k: v for k, v in profile.get(costly, {}).items() if k != "runtime"}
+        gres = (own | dict(profile.get(rule, {}).items())).get("gres")
+        if gres and "gpu" in str(gres.raw):  # SLURM refuses both kinds of request together
+            own["gpu"] = 0
+        if STAGES[rule].environment == "model":  # else a job's GPUs may lie on several nodes
+            own["nodes"] = 1
         return own
 
     def group(self, rule: str) -> Callable[[Wildcards], str | None]:
