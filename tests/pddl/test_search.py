@@ -122,6 +122,7 @@ def test_edits_change_the_named_fact_and_keep_the_state_reachable(tmp_path, pack
         assert search.distance(other) < inf
         names.add(name)
     assert names >= ({"on", "held", "goal_on"} if packaged else {"here", "lies", "goal_lies"})
+    assert not names & {"uncovered", "idle"}  # which Blocksworld's text leaves out
 
 
 def test_edits_keep_the_history_legal(tmp_path):

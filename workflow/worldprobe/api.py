@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from pydantic import ValidationError
@@ -43,6 +42,7 @@ from worldprobe.report.plots import (
 )
 from worldprobe.worlds import Problem, World
 from worldprobe.worlds.catalogue import load_world
+from worldprobe.worlds.relations import members
 
 __all__ = [
     "InputError",
@@ -213,13 +213,15 @@ class Run:
             h = next(vector for row, vector in rows if (row.role, row.step) == (role, 0))
             start = world.start(json.loads(episode.problem))
             names = world.entities(start).get(declared.candidates or "", ())
-            candidates: dict[str, np.ndarray] = {
+            named = {member for name in names for member in members(name)}
+            vectors = {
                 row.name: word_embeddings(model, [row.word])[0]
                 if probe.embedding == "word"
                 else vector
                 for row, vector in rows
-                if row.name in names
+                if row.name in named
             }
+            candidates = {name: [vectors[member] for member in members(name)] for name in names}
             predictions.append(probe.predict(h, candidates))
         return predictions
 

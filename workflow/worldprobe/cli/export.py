@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,8 +14,11 @@ from worldprobe.formats.arms import ARMS, Arm
 from worldprobe.formats.manifest import MANIFEST, read_manifest, write_manifest
 from worldprobe.formats.models import model_files, read_record
 from worldprobe.formats.study import STUDY, read_study
+from worldprobe.io.digests import digest
 from worldprobe.io.files import write_json
 from worldprobe.pipeline import store
+from worldprobe.pipeline.stages import STAGES
+from worldprobe.worlds.catalogue import WorldRef, is_file
 
 _TEXT = (".json", ".html", ".md")
 
@@ -45,12 +48,24 @@ def _users_files(root: Path, arms: list[Arm]) -> dict[str, list[Path]]:
     return found
 
 
-def _inside(path: Path, root: Path) -> Path:
-    """Where a user's file goes. Those within the study folder keep their place in it."""
-    whole = Path(os.path.normpath(root / path))
-    if whole.is_relative_to(root):
-        return whole.relative_to(root)
-    return Path("outside", *whole.parts[-2:])
+class _Places:
+    """Where users' files go. Those within the study folder keep their place in it.
+
+    Outside it, what lies under a world's folder, or under a folder of problems, stays together.
+    """
+
+    def __init__(self, root: Path, worlds: Iterable[WorldRef]) -> None:
+        self.root = root
+        given = (name for w in worlds for name in (*w.problems, *filter(is_file, [w.name])))
+        wholes = (Path(os.path.normpath(root / name)) for name in given)
+        self.folders = sorted({next(filter(Path.is_dir, (w, *w.parents))) for w in wholes})
+
+    def of(self, path: Path | str) -> Path:
+        whole = Path(os.path.normpath(self.root / path))
+        if whole.is_relative_to(self.root):
+            return whole.relative_to(self.root)
+        folder = next(filter(whole.is_relative_to, self.folders), whole.parent)
+        return Path("outside", digest(str(folder)), whole.relative_to(folder))
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -73,7 +88,11 @@ def _write(output: Path, folder: Path) -> None:
     root, arms = (output / study["root"]).resolve(), ARMS.validate_python(study["arms"])
     stored = {path: Path("store", *path.parts[-2:]) for path in _paths(arms)}
     [old_store] = {path.parent.parent for path in stored}
-    names = {str(old_store): "store", str((root / old_store).resolve()): "store"}
+    # A relative store's bare name may be any word, so it is renamed only before a stage's folder.
+    names = {f"{old_store / rule}/": f"store/{rule}/" for rule in STAGES}
+    names |= dict.fromkeys(map(str, (root / old_store, (root / old_store).resolve())), "store")
+    places = _Places(root, (arm.world for arm in arms))
+    names |= {name: str(places.of(name)) for arm in arms for name in arm.world.problems}
     for path, place in stored.items():
         if manifest := store.finished(root / path):
             for file in map(Path, (*manifest.files, MANIFEST)):
@@ -82,8 +101,9 @@ def _write(output: Path, folder: Path) -> None:
             print(f"warning: {path} was removed from the store, and is left out")
     for known, files in _users_files(root, arms).items():
         for file in files:
-            _copy(root / file, folder / _inside(file, root))
-        place = _inside(files[0], root)
+            _copy(root / file, folder / places.of(file))
+            names[os.path.normpath(root / file)] = str(places.of(file))
+        place = places.of(files[0])
         names[known] = str(place if (root / known).is_file() else place.parent)
     figures = (path.relative_to(output) for path in output.glob("figures/*") if path.is_file())
     for name in (*map(Path, study["files"]), *figures, Path("report.html")):

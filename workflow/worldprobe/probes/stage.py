@@ -148,7 +148,10 @@ def train_probes(
         bench = Bench(out, predicate, targets, dump, settings)
         own = list(dict.fromkeys(designs(predicate, dump.layers, settings)))
         listed += own
-        for design in [*own, *(d.linear() for d in own if d.inputs == "state")]:
+        # A linear score of a tuple is a sum over its members, which cannot say what goes with what.
+        is_relation = targets.kind != "class" and bench.candidates.ndim == 3
+        linear = [d.linear() for d in own if d.inputs == "state" and not is_relation]
+        for design in (*own, *linear):
             work[design] = partial(bench.tables, design)
         others = [p for p in predicates if p is not predicate]
         for source in [None, *(p.name for p in others)] if others else []:

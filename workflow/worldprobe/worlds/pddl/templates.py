@@ -88,6 +88,9 @@ class Templates:
             if not name or JOINT in name:
                 raise InputError(f"encoded_objects.{key}: must be a name, without{JOINT.rstrip()}")
 
+    def states(self, predicate: str) -> bool:
+        return self.facts[predicate] != Template([""], [])
+
     def name(self, identifier: str) -> str:
         """An object's name in the text: its own entry, or its prefix's, filled with its numbers."""
         numbers = re.findall(r"\d+", identifier)

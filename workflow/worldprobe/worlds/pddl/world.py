@@ -135,8 +135,11 @@ class PddlWorld(World[State]):
 
     def edits(self, problem: Problem) -> Iterator[tuple[str, Problem]]:
         history = problem.get("history", [])
+        # A fact that the text leaves out changes only through those that it states.
+        label = predicates.label_names(self.domain)
+        unsaid = {label["", p] for p in self.domain.predicates if not self.templates.states(p)}
         for name, state in edits.edits(self.start(problem)):
-            if len(play.walk(self, state, history)) > len(history):
+            if name not in unsaid and len(play.walk(self, state, history)) > len(history):
                 yield name, problem | {"pddl": self.problem(state)["pddl"]}
 
     def details(self, state: State) -> dict[str, Any]:
