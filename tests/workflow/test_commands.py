@@ -42,6 +42,9 @@ def test_estimate_says_what_runs_what_is_reused_and_where_it_guesses(moved):
     assert rows["synthesize"] == ["0", "4"]
     assert rows["plan"][:2] == ["1", "1"]
     assert (rows["finetune"][-1], rows["train_probes"][-1]) == ("measured", "guessed")
+    (moved / "longer.yaml").write_text("datasets: {gripper-tiny: {wording: full}}")
+    output = cli("estimate", "--preset", "smoke", "--configfile", "longer.yaml", cwd=moved).stdout
+    assert re.search(r"^finetune .* guessed$", output, re.MULTILINE)
 
 
 def test_an_export_opens_without_the_store_and_names_no_path(moved, tmp_path):

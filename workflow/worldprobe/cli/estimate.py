@@ -31,7 +31,8 @@ def _computing(status: Status) -> set[Job]:
 
 def estimate(preset: str | None, configfile: list[Path]) -> None:
     config, cluster = study_config(preset, configfile), slurm.is_up()
-    status, forecaster = Status(Graph(config)), Forecaster(config, cluster)
+    status = Status(Graph(config))
+    forecaster = Forecaster(status.graph, cluster)
     forecasts, unknown = {}, {}
     computing = _computing(status)
     for job in computing:

@@ -1,19 +1,20 @@
 """How long a job will take and how much memory: from a rehearsal, or else from its arithmetic."""
 
 import time
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
 from worldprobe.cli.space import model_skeleton, some_problems
-from worldprobe.config import Config, Dataset, Experiment
+from worldprobe.config import Dataset, Experiment
 from worldprobe.devices import compute_dtype, device
 from worldprobe.formats.cases import Case
 from worldprobe.formats.rehearsal import Rehearsal, read_rehearsal
 from worldprobe.pipeline import costs, store
+from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.jobs import Job
 from worldprobe.worlds.catalogue import load_world, reference
 from worldprobe.worlds.text import render
@@ -53,20 +54,32 @@ def _tokens(dataset: Dataset) -> float:
     return text / CHARACTERS + sum(dataset.plan_length) * (2 if dataset.wording == "short" else 4)
 
 
+def _cases(arguments: Mapping[str, Any]) -> Iterator[tuple[Case, str]]:
+    """A rehearsal's cases, each with all of it that bears on the cost of an episode."""
+    free = {"epochs", "examples", "checkpoints", "learning_rate", "warmup", "decay"}
+    for case in map(Case.model_validate, arguments["cases"]):
+        yield case, case.model_dump_json(exclude={"training": free, "intervened": True})
+
+
 class Forecaster:
-    def __init__(self, config: Config, cluster: bool) -> None:
+    def __init__(self, graph: Graph, cluster: bool) -> None:
+        config = graph.config
         self.config, self.cluster = config, cluster
         self.experiments = {e.title: e for e in config.selected}
         self.skeleton = cache(lambda alias: model_skeleton(config.models[alias]))
         self._tokens = cache(lambda alias: _tokens(config.datasets[alias]))
-        self._rehearsals: dict[tuple[Path, str], Rehearsal] = {}
-        for folder in sorted(
-            Path(config.store).glob("rehearse/*"), key=lambda f: f.stat().st_mtime
-        ):
+        rehearsed: dict[str, Rehearsal] = {}
+        for folder in sorted(graph.store.glob("rehearse/*"), key=lambda f: f.stat().st_mtime):
             if manifest := store.finished(folder):
                 with suppress(ValueError):
-                    for case in map(Case.model_validate, manifest.arguments["cases"]):
-                        self._rehearsals[case.subject.record, case.title] = read_rehearsal(folder)
+                    for _, costly in _cases(manifest.arguments):
+                        rehearsed[costly] = read_rehearsal(folder)
+        self._rehearsals = {
+            (case.subject.record, case.title): rehearsed.get(costly)
+            for job in graph.jobs
+            if job.rule == "rehearse"
+            for case, costly in _cases(job.spec.arguments)
+        }
 
     def of(self, job: Job) -> Forecast:
         start, size = START[job.stage.environment], job.size
