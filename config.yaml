@@ -27,4 +27,4 @@ finetune: {rank: 32, alpha: 64, optimizer: muon, learning_rate: 5e-4, batch_size
 plan: {max_new_tokens: 24}
 activations: {layers: [-6]} # indices, fractions of the depth, or all
 probe: {width: 128, epochs: 12, seeds: [0, 1, 2]}
-interventions: {facts: [agentLoc], methods: [patch], sites: [mention, state, action], layers: [0.15, 0.4, 0.6, 0.85], pairs: 72}
+interventions: {facts: [agentLoc], methods: [patch], sites: [mention, state, action], layers: [0.15, 0.4, 0.6, -6], pairs: 72}

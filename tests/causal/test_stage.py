@@ -111,6 +111,15 @@ def test_the_figure_and_the_section_show_each_fact(tables):
     assert (lamp["verdict"], lamp["tested"], lamp["ceiling"]) == (USED, 48, "100 [93, 100]")
 
 
+def test_at_the_verb_only_pairs_that_share_it_are_tested(tmp_path, signs):
+    settings = Interventions(facts="sign", sites=["state", "verb"], layers=[1], pairs=24)
+    tests = analysis.tests_of(
+        tables_of(tmp_path, run(tmp_path, *signs, settings), settings)["interventions"]
+    )
+    assert (list(tests["pairs"]), list(tests["verdict"])) == ([24, 0], [USED, UNDECIDED])
+    assert "both actions must share their verb" in tests["reason"].iloc[1]
+
+
 def test_shards_give_the_results_of_one_job(tmp_path, signs, few):
     def lines(shards):
         return sorted(line for out in shards for line in (out / RESULTS).read_text().splitlines())

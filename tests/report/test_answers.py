@@ -25,7 +25,9 @@ def test_a_model_that_holds_what_the_goal_needs(tmp_path):
     assert "are ahead of the general ones (raw, world): a lead of 94 points" in text
     assert "cannot tell which facts it uses, since nothing was intervened on" in text
     assert "structures that training lacked" in text
-    assert "Training had only plans of 2 and 3 actions, and no other length was scored." in text
+    assert (
+        "Training had only plans of 2 and 3 actions, and the scored problems have no other" in text
+    )
     assert "But" not in text
 
 
@@ -82,6 +84,26 @@ def test_a_length_that_fails_is_named_beside_a_high_rate(tmp_path):
     assert "It can do the task: it solves 90" in text
     assert "But it fails at plans of 1 action (it solves 0% of 26 problems)." in text
     assert "only plans of 2 to 4 actions; with plans of 1 action, which it never saw" in text
+
+
+def test_a_length_that_only_edits_reach_is_named_where_a_good_model_fails_it():
+    ceilings = pd.DataFrame(
+        [(None, 60, 70, 81), (1, 16, 0, 21), (2, 40, 100, 100), (6, 4, 50, 93)],
+        columns=["plan_length", "pairs", "ceiling", "ceiling_high"],
+    )
+    good, bad = ({"success_low": low, "success_high": low + 5} for low in (95, 5))
+    assert sentences.edited_failures(good, ceilings) == (
+        "On edited problems it fails at plans of 1 action (the tested action is right in 0% of 16 cases)."
+    )
+    assert sentences.edited_failures(good, ceilings.drop(index=1)) == ""
+    assert sentences.edited_failures(bad, ceilings) == ""
+
+
+def test_new_structures_that_are_few_are_counted():
+    row = {"episodes": 240, "structures": 30, "seen_structures": 0}
+    assert sentences.repetition(row).startswith("The 240 problems have only 30 structures, so")
+    for other in ({"structures": 200}, {"structures": None}, {"seen_structures": 100}):
+        assert sentences.repetition(row | other) == ""
 
 
 def test_an_implied_fact_is_not_called_held_and_a_better_linear_probe_is_named():

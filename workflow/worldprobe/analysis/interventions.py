@@ -71,7 +71,7 @@ def _ceilings(test: Frames, runs: int) -> Iterator[Row]:
         yield {"plan_length": length, **_ceiling(rows)}
 
 
-def _why_too_few(test: Frames, method: Method, count: int) -> str:
+def _why_too_few(test: Frames, method: Method, site: str, count: int) -> str:
     ceiling = _ceiling(test.behaviours)
     pairs, tested = ceiling["pairs"], ceiling["tested"]
     if not pairs:
@@ -81,6 +81,10 @@ def _why_too_few(test: Frames, method: Method, count: int) -> str:
     needed = f"and {MIN_PAIRS} are needed"
     if tested < MIN_PAIRS:
         return f"the model is right on both texts in {tested} of {pairs} pairs, {needed}"
+    if site == "verb":
+        return (
+            f"{count} pairs can be tested here, where both actions must share their verb, {needed}"
+        )
     if method == "swap":
         return f"{count} pairs have a source with the edited value and a third action, {needed}"
     return "the probe split has too few pairs to fit an eraser on"
@@ -103,7 +107,7 @@ def _cell(test: Frames, validation: Frames, method: Method, site: str, layer: in
         for outcome in get_args(Outcome):
             rows[-1] |= share(own, own["outcome"] == outcome).columns(outcome)
     if rows[0]["pairs"] < MIN_PAIRS:
-        found = UNDECIDED, _why_too_few(test, method, rows[0]["pairs"])
+        found = UNDECIDED, _why_too_few(test, method, site, rows[0]["pairs"])
     else:
         found = verdict(method, controls, decodable, left)
     ours, random = (

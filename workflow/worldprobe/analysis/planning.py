@@ -55,6 +55,7 @@ class Plans:
             "cut_off": 100 * answers["cut_off"].mean(),
             "seen_structures": 100 * seen_in_training(self.arm, answers).astype(float).mean(),
             "unreadable": 100 * (~answers["readable"]).mean(),
+            "structures": answers["structure"].replace("", None).nunique() or None,
         }
 
     def lengths(self) -> Iterator[Row]:

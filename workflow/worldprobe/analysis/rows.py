@@ -10,7 +10,16 @@ from worldprobe.formats.subject import LOSS
 
 Row = dict[str, Any]
 Tables = Mapping[str, pd.DataFrame]
-_WHOLE_NUMBERS = ("step", "layer", "width", "depth", "seeds", "cases", "train_episodes")
+_WHOLE_NUMBERS = (
+    "step",
+    "layer",
+    "width",
+    "depth",
+    "seeds",
+    "cases",
+    "train_episodes",
+    "structures",
+)
 
 
 def identified(arms: Iterable[Arm]) -> list[tuple[Row, Arm]]:

@@ -20,7 +20,7 @@ _TOTAL = re.compile(r"(\w+) +(\d+)$")
 _STARTED = re.compile(r"\s*(?:local)?rule (\w+):$")
 _FINISHED = re.compile(r"Finished jobid: \d+ \(Rule: (\w+)\)")
 _PROGRESS = re.compile(r"[\w ]+: \d+/\d+ \[\d.* left")
-_NEWS = re.compile(r"warning: |waiting for |Creating conda environment")
+_NEWS = re.compile(r"[Ww]arning: |waiting for |Creating conda environment")
 _TARGETS = ("all", "planning", "total")
 
 

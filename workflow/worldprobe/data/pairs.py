@@ -47,6 +47,12 @@ class Pair:
     def name(self) -> str:
         return self.base.episode.episode
 
+    @property
+    def shares_verb(self) -> bool:
+        """Whether the two actions can start with one word, and so part only after it."""
+        base, edited = ({s.split()[0] for s in side.sentences} for side in (self.base, self.edited))
+        return bool(base & edited)
+
 
 class Drawn(NamedTuple):
     """What one episode gave: the edits that were dropped, and then a pair, if any."""

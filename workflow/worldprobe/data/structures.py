@@ -102,5 +102,7 @@ def sample_by_structure(world: PddlWorld, dataset: Dataset, split: Split) -> lis
     print(f"{split}: {count} problems of {structures} structures")
     taken = [length for length, _ in found]
     if scarce := [length for length in lengths if taken.count(length) < count // len(lengths)]:
-        print(f"{split}: too few structures have plans of {scarce} actions; other lengths fill in")
+        print(
+            f"warning: {split}: too few structures have plans of {scarce} actions; others fill in"
+        )
     return [world.problem(state) for _, state in rng.sample(found, count)]

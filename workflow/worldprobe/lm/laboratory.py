@@ -111,6 +111,9 @@ class Laboratory:
         tested = [i for i in range(len(batch.pairs)) if all(batch.right(i))]
         for cell in self._cells:
             planned = batch.plan(tested, self.settings.methods, cell, sample.codes.get(cell))
+            if cell[0] == "verb":  # the verb is written by then, so no change can give another
+                alike = {i for i in tested if batch.pairs[i].pair.shares_verb}
+                planned = [plan for plan in planned if plan.pair in alike]
             if split == "validation":  # it only ranks the cells
                 planned = [plan for plan in planned if plan.control in ("", "random")]
             for plan, scores in batch.run(planned, rows=3 * self._pieces.size):

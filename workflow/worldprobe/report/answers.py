@@ -32,8 +32,11 @@ class Answer:
 
     @property
     def task(self) -> str:
-        exceptions = sentences.exceptions(self._planning, self.tables["lengths"])
-        return f"{sentences.task(self._planning)} {exceptions}".strip()
+        row = self._planning
+        said = [sentences.task(row), sentences.exceptions(row, self.tables["lengths"])]
+        if "ceilings" in self.tables:
+            said.append(sentences.edited_failures(row, self.tables["ceilings"]))
+        return " ".join(filter(None, said))
 
     @property
     def failures(self) -> str:
@@ -42,7 +45,8 @@ class Answer:
     @property
     def findings(self) -> list[str]:
         """What follows the verdict on the task, a topic at a time, the most telling first."""
-        training = sentences.training(self.tables["lengths"])
+        limits = sentences.training(self.tables["lengths"]), sentences.repetition(self._planning)
+        training = " ".join(filter(None, limits))
         if "recovery" not in self.tables:
             return list(filter(None, [training, self.failures]))
         recovery, causal = self.tables["recovery"], self._causal

@@ -72,6 +72,29 @@ def exceptions(row: Record, lengths: pd.DataFrame) -> str:
     return f"But it {' and '.join(found)}." if found else ""
 
 
+def edited_failures(row: Record, ceilings: pd.DataFrame) -> str:
+    """The interventions' edits reach plan lengths that the scored problems may lack."""
+    failed = ceilings[ceilings["plan_length"].notna() & (ceilings["ceiling_high"] < verdicts.MOST)]
+    if failed.empty or verdicts.solves(row) is False:
+        return ""
+    share = (failed["ceiling"] * failed["pairs"]).sum() / failed["pairs"].sum()
+    return (
+        f"On edited problems it fails at {_plans_of(set(map(int, failed['plan_length'])))} (the "
+        f"tested action is right in {share:.0f}% of {counted(int(failed['pairs'].sum()), 'case')})."
+    )
+
+
+def repetition(row: Record) -> str:
+    """Intervals resample episodes, which tells little of new structures if each comes often."""
+    structures = row.get("structures")
+    if pd.isna(structures) or row["seen_structures"] == 100 or 2 * structures > row["episodes"]:
+        return ""
+    return (
+        f"The {row['episodes']} problems have only {counted(structures, 'structure')}, so the "
+        "intervals are too narrow for a claim about others."
+    )
+
+
 def training(lengths: pd.DataFrame) -> str:
     """The lengths that training had, and what is known of the others."""
     trained = lengths["train_episodes"].dropna()
@@ -80,7 +103,7 @@ def training(lengths: pd.DataFrame) -> str:
     seen, unseen = lengths[trained > 0], lengths[trained == 0]
     had = f"Training had only {_plans_of(seen['length'])}"
     if unseen.empty:
-        return f"{had}, and no other length was scored."
+        return f"{had}, and the scored problems have no other length."
     return f"{had}; with {_plans_of(unseen['length'])}, which it never saw, it solves {_solved(unseen)}."
 
 
