@@ -47,8 +47,8 @@ def _trainings(course: Course, dataset: Dataset, settings: Probe) -> Iterator[Tr
     for predicate in (p for p in read_declarations(folder) if not p.optional):
         if targets := build_targets(states, predicate, settings.candidates):
             bench = Bench(folder, predicate, targets, dump, settings)
-            own = dict.fromkeys(designs(predicate, dump.layers, settings))
-            yield from (bench.training(design) for design in own if design.inputs != "constant")
+            listed = dict.fromkeys(designs(predicate, dump.layers, settings))
+            yield from (bench.training(design) for design in listed if design.inputs != "constant")
 
 
 def _inputs(vectors: Vectors | None, targets: Targets, standardize: bool) -> Tensor | None:
@@ -68,16 +68,14 @@ def _plain(training: Training) -> Iterator[Tensor]:
     _, slots, options = truth.shape
 
     def logits(probe: nn.Module, rows: np.ndarray) -> Tensor:
-        scores: Tensor
         if e is None:
             assert h is not None
-            scores = probe(h[rows]).view(-1, slots, options)
-        elif h is None:
-            scores = probe(e[rows]).mT
-        else:
-            own, other = h[rows, None], e[rows]
-            scores = probe(torch.cat([own + other, own - other, own * other], 2)).mT
-        return scores
+            return torch.reshape(probe(h[rows]), (-1, slots, options))
+        own = e[rows]
+        if h is not None:
+            state = h[rows, None]
+            own = torch.cat([state + own, state - own, state * own], 2)
+        return torch.transpose(probe(own), 1, 2)
 
     for seed in settings.seeds:
         terms, outputs = 1 if h is None or e is None else 3, slots * (options if e is None else 1)

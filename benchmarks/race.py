@@ -63,7 +63,7 @@ def operations(side: Side) -> int:
         display=False, custom_mapping={torch.ops.aten.addmm_: in_place}
     ) as counter:
         side()
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())
 
 
 def race(sides: Sides, repeats: int = REPEATS, counts: bool = False) -> list[dict[str, Any]]:

@@ -27,7 +27,7 @@ WORDS = 8000
 def texts() -> list[str]:
     rng, found = Random(0), []
     for world in BUILT_IN.values():
-        for variant in world.variants * 10:
+        for variant in [*world.variants] * 10:
             problem = world.sample(rng, variant, {}) | {"variant": variant}
             answer = write_answer(world, world.plan(world.start(problem)), rng.random() < 0.5)
             found += [world.instruction, "".join(world.describe(problem)), answer]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 from pydantic import BaseModel
@@ -90,14 +90,13 @@ def read_results(shards: Iterable[Path]) -> Frames:
         for shard in shards
         for line in (shard / RESULTS).read_bytes().splitlines()
     ]
+    records: tuple[Any, ...] = Behaviour, Dropped, Trial, Readout
     return Frames(
         *(
             pd.DataFrame(
                 [(b.fact, b.split, *row) for b in batches for row in getattr(b, name)],
                 columns=["fact", "split", *record._fields],
             )
-            for name, record in zip(
-                Frames._fields, (Behaviour, Dropped, Trial, Readout), strict=True
-            )
+            for name, record in zip(Frames._fields, records, strict=True)
         )
     )

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from bitsandbytes.nn import Linear4bit, Linear8bitLt
+from bitsandbytes.nn.modules import Linear4bit, Linear8bitLt
 from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
 from torch import Tensor
@@ -43,7 +43,6 @@ def _forward(layer: LoraLayer, x: Tensor) -> Tensor:
     rows = x.flatten(0, -2)
     a = layer.lora_A["default"].weight
     b = layer.lora_B["default"].weight * layer.scaling["default"]
-    result: Tensor
     if type(base) is torch.nn.Linear and isinstance(dropout, torch.nn.Identity):
         inputs = (t.to(base.weight.dtype) for t in (rows, a, b))
         result = _Adapted.apply(*inputs, base.weight, base.bias)
@@ -56,7 +55,7 @@ def _forward(layer: LoraLayer, x: Tensor) -> Tensor:
         frozen = frozen.flatten(0, -2)
         rows, a, b = (t.to(frozen.dtype) for t in (rows, a, b))
         result = frozen.addmm(dropout(rows) @ a.T, b.T)
-    return result.unflatten(0, x.shape[:-1])
+    return torch.unflatten(result, 0, x.shape[:-1])
 
 
 def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:

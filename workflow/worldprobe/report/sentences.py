@@ -86,7 +86,7 @@ def edited_failures(row: Record, ceilings: pd.DataFrame) -> str:
 
 def repetition(row: Record) -> str:
     """Intervals resample episodes, which tells little of new structures if each comes often."""
-    structures = row.get("structures")
+    structures = row["structures"]
     if pd.isna(structures) or row["seen_structures"] == 100 or 2 * structures > row["episodes"]:
         return ""
     return (

@@ -72,7 +72,7 @@ def _values(parts: Iterable[re.Match[str]], group: str) -> list[str]:
 def _move(phrase: str, state: State) -> list[str] | None:
     parts = list(_MOVE.finditer(phrase))
     directions, counts = _values(parts, "direction"), _values(parts, "count")
-    *origins, target = [*_values(parts, "origin"), *(_values(parts, "place") or [None])]
+    *origins, target = [*_values(parts, "origin"), *(_values(parts, "place") or [""])]
     if _MOVE.sub("", phrase) or len(directions) > 1 or len(counts) > 1:
         return None
     if target and not directions:
