@@ -3,7 +3,7 @@ rule synthesize:
     input:
         study.inputs("synthesize"),
     output:
-        study.marker("synthesize"),
+        done=study.marker("synthesize"),
     log:
         study.log("synthesize"),
     benchmark:
@@ -25,7 +25,7 @@ rule label:
     input:
         study.inputs("label"),
     output:
-        study.marker("label"),
+        done=study.marker("label"),
     log:
         study.log("label"),
     benchmark:
@@ -47,7 +47,7 @@ rule judge:
     input:
         study.inputs("judge"),
     output:
-        study.marker("judge"),
+        done=study.marker("judge"),
     log:
         study.log("judge"),
     benchmark:
@@ -69,7 +69,7 @@ rule audit:
     input:
         study.inputs("audit"),
     output:
-        study.marker("audit"),
+        done=study.marker("audit"),
     log:
         study.log("audit"),
     benchmark:

@@ -8,7 +8,7 @@ rule fetch_model:
     input:
         study.inputs("fetch_model"),
     output:
-        study.marker("fetch_model"),
+        done=study.marker("fetch_model"),
     log:
         study.log("fetch_model"),
     benchmark:
@@ -29,7 +29,7 @@ rule check:
     input:
         study.inputs("check"),
     output:
-        study.marker("check"),
+        done=study.marker("check"),
     log:
         study.log("check"),
     benchmark:
@@ -50,7 +50,7 @@ rule rehearse:
     input:
         study.inputs("rehearse"),
     output:
-        study.marker("rehearse"),
+        done=study.marker("rehearse"),
     log:
         study.log("rehearse"),
     benchmark:
@@ -71,7 +71,7 @@ rule finetune:
     input:
         study.inputs("finetune"),
     output:
-        study.marker("finetune"),
+        done=study.marker("finetune"),
     log:
         study.log("finetune"),
     benchmark:
@@ -92,7 +92,7 @@ rule plan:
     input:
         study.inputs("plan"),
     output:
-        study.marker("plan"),
+        done=study.marker("plan"),
     log:
         study.log("plan"),
     benchmark:
@@ -113,7 +113,7 @@ rule dump_activations:
     input:
         study.inputs("dump_activations"),
     output:
-        study.marker("dump_activations"),
+        done=study.marker("dump_activations"),
     log:
         study.log("dump_activations"),
     benchmark:
@@ -134,7 +134,7 @@ rule intervene:
     input:
         study.inputs("intervene"),
     output:
-        study.marker("intervene"),
+        done=study.marker("intervene"),
     log:
         study.log("intervene"),
     benchmark:

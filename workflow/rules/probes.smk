@@ -3,7 +3,7 @@ rule train_probes:
     input:
         study.inputs("train_probes"),
     output:
-        study.marker("train_probes"),
+        done=study.marker("train_probes"),
     log:
         study.log("train_probes"),
     benchmark:
@@ -24,7 +24,7 @@ rule probe_sites:
     input:
         study.inputs("probe_sites"),
     output:
-        study.marker("probe_sites"),
+        done=study.marker("probe_sites"),
     log:
         study.log("probe_sites"),
     benchmark:

@@ -7,8 +7,8 @@ rule score_plans:
     input:
         study.inputs("score_plans"),
     output:
-        study.marker("score_plans"),
-        study.published("score_plans", partial(report, category="Tables"), ".csv"),
+        done=study.marker("score_plans"),
+        files=study.published("score_plans", partial(report, category="Tables"), ".csv"),
     log:
         study.log("score_plans"),
     benchmark:
@@ -30,8 +30,8 @@ rule tables:
     input:
         study.inputs("tables"),
     output:
-        study.marker("tables"),
-        study.published("tables", partial(report, category="Tables"), ".csv"),
+        done=study.marker("tables"),
+        files=study.published("tables", partial(report, category="Tables"), ".csv"),
     log:
         study.log("tables"),
     benchmark:
@@ -53,8 +53,8 @@ rule figures:
     input:
         study.inputs("figures"),
     output:
-        study.marker("figures"),
-        study.published("figures", partial(report, category="Figures"), ".png"),
+        done=study.marker("figures"),
+        files=study.published("figures", partial(report, category="Figures"), ".png"),
     log:
         study.log("figures"),
     benchmark:
@@ -76,8 +76,8 @@ rule report:
     input:
         study.inputs("report"),
     output:
-        study.marker("report"),
-        study.published("report", partial(report, category="Report"), ".html"),
+        done=study.marker("report"),
+        files=study.published("report", partial(report, category="Report"), ".html"),
     log:
         study.log("report"),
     benchmark:

@@ -165,7 +165,7 @@ class Study:
             *(["--submitted"] if self.workflow.remote_exec else []),
         ]
         fixed = shlex.join(words).replace("{", "{{").replace("}", "}}")
-        job = "--marker {output[0]:q} {resources.gpu} <<< {params.job:q}"
+        job = "--marker {output.done:q} {resources.gpu} <<< {params.job:q}"
         return f"{fixed} {job} 2>&1 | tee {{log:q}} >&2"
 
     def resources(self, rule: str) -> dict[str, Any]:
