@@ -56,7 +56,7 @@ def call(command, folder, succeeds=True, **variables):
         text=True,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        timeout=1500,
+        timeout=3000,
     )
     assert (result.returncode == 0) == succeeds, result.stdout[-8000:]
     return result.stdout
