@@ -63,7 +63,8 @@ def stages_in(output):
 def test_the_wheel_runs_the_smoke_study(folder, variables):
     assert stages_in((folder / "first.log").read_text()) == RESULTS
     assert len(api.Study(folder / "results/smoke").tables["recovery"].dropna(subset="score")) == 20
-    commands = call(["snakemake", *WITHOUT_CONDA, "--dry-run", "-p"], folder, **variables)
+    plain = ["python", "-m", "snakemake"]  # the borrowed script would start the other Python
+    commands = call([*plain, *WITHOUT_CONDA, "--dry-run", "-p"], folder, **variables)
     [launcher] = set(re.findall(r"python (\S+)launch.py", commands))
     assert "wheel" in launcher
     assert rules_in(commands) >= {"finetune", "report"}  # the default target is the whole study
