@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from tests.conftest import cli
+from tests.conftest import ROOT, cli
 from tests.workflow.conftest import (
     COSTLY,
     GATES,
@@ -115,13 +115,26 @@ def test_a_users_folder_or_input_at_an_outputs_path_stops_the_run(moved):
     assert (link / "adapter_config.json").exists()
 
 
-def test_a_gpu_is_asked_for_once_and_on_one_node(smoke):
-    asked = ("--set-resources", "finetune:gres=gpu:a100:1", "plan:gres=scratch:10")
-    output = snakemake(smoke, *SMOKE, *WITHOUT_CONDA, "--dry-run", "--forceall", *asked)
-    found = dict(re.findall(r"rule (\w+):\n(?:.+\n)*? +resources: (.*)", output))
-    rules = ("rehearse", "finetune", "plan")
-    assert [re.search(r"gpu=(\d)", found[rule])[1] for rule in rules] == ["0", "0", "1"]
-    assert ("nodes=1" in found["plan"], "nodes=1" in found["judge"]) == (True, False)
+def requests_of(folder, *arguments):
+    output = snakemake(folder, *WITHOUT_CONDA, *arguments, *SMOKE, "--dry-run", "--forceall")
+    found = re.findall(r"rule (\w+):\n(?:.+\n)*? +resources: (.*)", output)
+    return {rule: dict(re.findall(r"(\w+)=([^,]+)", line)) for rule, line in found}
+
+
+def test_the_rehearsal_gets_the_nodes_that_the_manuals_profile_names(smoke, tmp_path):
+    [profile] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/clusters.md").read_text(), re.DOTALL)
+    (tmp_path / "config.yaml").write_text(f"cores: 1\n{profile}")
+    found = requests_of(smoke, "--profile", tmp_path)
+    wanted = {"gpu_model": "a100", "slurm_partition": "gpu", "gpu": "1", "nodes": "1"}
+    assert all(found[rule].items() >= wanted.items() for rule in ("rehearse", *COSTLY))
+    assert not found["judge"].keys() & {"gpu_model", "nodes"}
+
+
+def test_a_gpu_that_gres_names_is_not_asked_for_twice(smoke):
+    given = ("finetune:gres=gpu:a100:1", "finetune:mem_mb=777", "plan:gres=scratch:10")
+    found = requests_of(smoke, "--set-resources", *given)
+    assert [found[rule]["gpu"] for rule in ("rehearse", "finetune", "plan")] == ["0", "0", "1"]
+    assert (found["rehearse"]["gres"], found["rehearse"]["mem_mb"]) == ("gpu:a100:1", "777")
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from snakemake.io import ancient, directory
+from snakemake.resources import Resource
 
 from worldprobe.errors import InputError
 from worldprobe.io import locks
@@ -51,6 +52,11 @@ def _spare_users_files(graph: Graph) -> None:
             path.is_dir() or (path.exists() and path.resolve() in inputs)
         ):
             raise InputError(f"a run would replace your {path}; move it, or change `output`")
+
+
+def _function_of(setting: Resource) -> Callable[..., object]:
+    """A rule takes a function, but not the object into which Snakemake reads a profile's setting."""
+    return lambda wildcards, **known: setting.evaluate(wildcards, **known).value
 
 
 class Study:
@@ -180,10 +186,12 @@ class Study:
 
         own: dict[str, Any] = {name: resource(name) for name in requests.Request._fields}
         profile = self.workflow.resource_settings.overwrite_resources
+        given: dict[str, Resource] = {}
         if rule == "rehearse":  # it must get the kind of node that the profile gives to real jobs
             for costly in ("dump_activations", "plan", "finetune"):
-                own |= {k: v for k, v in profile.get(costly, {}).items() if k != "runtime"}
-        gres = (own | dict(profile.get(rule, {}).items())).get("gres")
+                given |= {k: v for k, v in profile.get(costly, {}).items() if k != "runtime"}
+        own |= {name: _function_of(setting) for name, setting in given.items()}
+        gres = (given | dict(profile.get(rule, {}).items())).get("gres")
         if gres and "gpu" in str(gres.raw):  # SLURM refuses both kinds of request together
             own["gpu"] = 0
         if STAGES[rule].environment == "model":  # else a job's GPUs may lie on several nodes
