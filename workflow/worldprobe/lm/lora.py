@@ -48,8 +48,8 @@ def _forward(layer: LoraLayer, x: Tensor) -> Tensor:
         result = _Adapted.apply(*inputs, base.weight, base.bias)
     else:
         frozen = base(x)
-        if hasattr(frozen.grad_fn, "tensors"):
-            # In 8-bit, bitsandbytes keeps the input where recomputing cannot free it. Only a
+        if type(base) is Linear8bitLt and hasattr(frozen.grad_fn, "tensors"):
+            # bitsandbytes keeps the input where recomputing cannot free it. Only a
             # gradient of the weights would read it.
             frozen.grad_fn.tensors = (None, None, None)
         frozen = frozen.flatten(0, -2)
