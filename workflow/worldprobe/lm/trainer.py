@@ -39,7 +39,9 @@ def packed_logits(
 
     Past the prefix, the `recomputed` blocks keep no activations for the backward pass.
     """
-    shared = shared_length(model, [example.prompt for example in examples])
+    shared = 0
+    if not model.is_activation_checkpointing:  # which turns the cache off
+        shared = shared_length(model, [example.prompt for example in examples])
     prefix = Prefix(model, examples[0].prompt[:shared])
     ids = padded([(e.prompt + e.answer)[shared:-1] for e in examples], model.device)
     marks = [[0] * (len(e.prompt) - shared - 1) + [1] * len(e.answer) for e in examples]
