@@ -131,7 +131,9 @@ def history_features(targets: Targets, with_verb: bool) -> Features:
     for row, bag in enumerate(bags):
         for key in bag.keys() & place.keys():
             table[row, place[key]] = bag[key]
-    h = Vectors(table, h_rows)
+    table, distinct = np.unique(table, axis=0, return_inverse=True)
+    h = Vectors(table, distinct[h_rows])
     if targets.kind == "class":
         return Features(h, None)
-    return Features(h, Vectors(table, _rows(targets, lambda state, name: e_rows[state, name])))
+    rows = _rows(targets, lambda state, name: distinct[e_rows[state, name]])
+    return Features(h, Vectors(table, rows))

@@ -8,13 +8,15 @@ import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from worldprobe.config import Probe
-from worldprobe.devices import compute_dtype, device
+from worldprobe.devices import device
 from worldprobe.probes import network
 from worldprobe.probes.features import Features
+from worldprobe.probes.inputs import Inputs
 from worldprobe.probes.targets import Targets
-from worldprobe.probes.vectors import Ints, Vectors
+from worldprobe.probes.vectors import Ints
 
 GROUP_PARAMETERS = 20_000_000
 """Networks are trained together, in one batched product, up to this many first-layer weights."""
@@ -53,39 +55,39 @@ class _Task:
     """Some slots of one predicate, with their inputs."""
 
     def __init__(
-        self, targets: Targets, features: Features, slots: list[int], scales: dict[str, Tensor]
+        self, targets: Targets, slots: list[int], h: Inputs | None, e: Inputs | None
     ) -> None:
-        self.kind, self.features, self.scales = targets.kind, features, scales
-        self.device, self.dtype = device(), compute_dtype()
+        self.kind, self.device = targets.kind, device()
+        self.h, self.e = h, e
         self.offered = np.asarray(targets.mask[:, slots].any(1))
         self.truth, self.mask = (
             torch.from_numpy(x[:, slots]).to(self.device) for x in (targets.truth, targets.mask)
         )
-        self.outputs = len(slots) * (1 if features.e else targets.truth.shape[2])
+        self.outputs = len(slots) * (1 if e else targets.truth.shape[2])
         self.train = np.flatnonzero(targets.split("probe") & self.offered.any(1))
         self.validation = np.flatnonzero(targets.split("validation"))
         self.held_out = np.flatnonzero(~targets.split("probe"))
 
-    def _read(self, name: str, vectors: Vectors, rows: Ints) -> Tensor:
-        values = torch.from_numpy(vectors.take(rows)).to(self.device)
-        return (
-            values.sub_(self.scales[f"{name}_mean"]).div_(self.scales[f"{name}_sd"]).to(self.dtype)
-        )
+    def _tensor(self, values: Ints) -> Tensor:
+        return torch.from_numpy(values).to(self.device)
 
     def logits(self, weights: dict[str, Tensor], states: Ints) -> Tensor:
-        """(networks, states, slots, options)"""
-        hs, es = self.features.h, self.features.e
-        h = self._read("h", hs, hs.rows[states]) if hs else None
-        if es is None:
-            return network.forward(weights, h, None, None).reshape(
-                -1, len(states), *self.mask.shape[1:]
-            )
-        pairs = np.nonzero(self.offered[states])
-        owner, option = (torch.from_numpy(x).to(self.device) for x in pairs)
-        scores = network.forward(weights, h, self._read("e", es, es.rows[states][pairs]), owner)
-        spread = scores.new_zeros(len(scores), len(states), self.mask.shape[2], scores.shape[2])
-        spread[:, owner, option] = scores
-        return spread.transpose(2, 3)
+        """(networks, states, slots, options). Each distinct pair of h and e is scored once."""
+        if self.e is None:
+            assert self.h
+            scores = network.forward(weights, self.h[self.h.numbers[states]], None, None)
+            return scores.reshape(-1, len(states), *self.mask.shape[1:])
+        offered, pairs, h = self.offered[states], self.e.numbers[states], None
+        if self.h:
+            numbers, owners = np.unique(self.h.numbers[states], return_inverse=True)
+            h, pairs = self.h[numbers], owners[:, None] * self.e.count + pairs
+        places = np.zeros_like(pairs)
+        distinct, places[offered] = np.unique(pairs[offered], return_inverse=True)
+        owner, candidates = np.divmod(distinct, self.e.count)
+        scores = network.forward(weights, h, self.e[candidates], self._tensor(owner))
+        # Unlike that of indexing, an embedding's gradient is summed in one order on every device.
+        spread = embedding(self._tensor(places), scores.transpose(0, 1).flatten(1))
+        return spread.view(*places.shape, len(scores), -1).permute(2, 0, 3, 1)
 
     @torch.no_grad()
     def predict(self, weights: dict[str, Tensor], states: Ints) -> Tensor:
@@ -150,11 +152,15 @@ def fit(
 ) -> Iterator[Fitted]:
     """A network for each seed, and with `network_per_slot` for each slot too."""
     scales = _scales(features, targets, settings.standardize)
+    h, e = (
+        vectors and Inputs(vectors, scales[f"{name}_mean"], scales[f"{name}_sd"])
+        for name, vectors in (("h", features.h), ("e", features.e))
+    )
     every = list(range(len(targets.slots)))
     terms = 3 if features.h and features.e else 1
     together = max(1, GROUP_PARAMETERS // (terms * features.size * width))
     for slots in [[s] for s in every] if settings.network_per_slot else [every]:
-        task = _Task(targets, features, slots, scales)
+        task = _Task(targets, slots, h, e)
         sizes = [features.size, *[width] * (depth - 1), task.outputs]
         for start in range(0, len(settings.seeds), together):
             seeds = settings.seeds[start : start + together]
