@@ -64,6 +64,8 @@ CHANGES = {
     **under("datasets.*", DATA, options={"x": 1}, seed=1),
     **under("datasets.*", f"{DATA} audit", world="cook"),
     **under("datasets.*", f"synthesize {TUNED}", train=31),
+    **under("datasets.*.curriculum.*", f"synthesize {TUNED}", share=0.2, plan_length=2),
+    **under("datasets.*.curriculum.*", f"synthesize {TUNED}", options={"x": 1}),
     **under("datasets.*", PROBED, probe=7, validation=7),
     **under(
         "datasets.*",
@@ -83,7 +85,7 @@ CHANGES = {
     **under("models.*", "report", gpus=2),
     **under("models.*.checkpoints.1", f"fetch_model {TUNED}", source="a/b", revision="v2"),
     **under("models.*", f"fetch_model {MODELS}", adapter="a/b", **{"checkpoints.1.adapter": "a/b"}),
-    **under("finetune", TUNED, rank=8, alpha=8, dropout=0.1, **TRAINING),
+    **under("finetune", TUNED, rank=8, alpha=8, dropout=0.1, frozen=0.5, **TRAINING),
     **under("scratch", TUNED, **TRAINING),
     **under("icl", MODELS, demonstrations=1, seed=1),
     **under("plan", PLANS, split="validation", max_new_tokens=9, batch_size=3, shards=2),
@@ -183,6 +185,8 @@ def test_a_key_reruns_exactly_its_stages(key):
     base = BASE
     if key.endswith("adapter"):
         base = changed(base, "experiments.*.adaptations", ["none"])
+    elif "curriculum" in key:
+        base = changed(base, "datasets.d.curriculum", [{"share": 0.5}])
     elif key.startswith("interventions"):
         base = changed(base, "interventions.facts", ["agentLoc"])
     elif key.endswith(("templates", "problems")):

@@ -1,6 +1,7 @@
 """The one error that users are shown without a traceback, and its wording."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 from pydantic import BaseModel, ValidationError, model_validator
@@ -8,6 +9,15 @@ from pydantic import BaseModel, ValidationError, model_validator
 
 class InputError(ValueError):
     """Something that the user supplied is wrong. The message names the cause."""
+
+
+@contextmanager
+def under(key: str) -> Iterator[None]:
+    """Leads the message of an `InputError` with what it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from worldprobe.config import Config, Experiment, Stages
+from worldprobe.config.schema import Lesson, Sampling
 
 _HEAD = """# Config reference
 
@@ -17,18 +18,21 @@ An unknown key is an error. Where a key takes a list or a range, one value will 
 to the study folder. A `--configfile` is merged into `config.yaml`: mappings key by key, while lists
 are replaced. An experiment may hold any of the sections `finetune`, `scratch`, `icl`, `plan`,
 `activations`, `probe` and `interventions`, which are merged into the study's in the same way.
-A section with nothing under it changes nothing.
+A section with nothing under it changes nothing. A lesson of a dataset's `curriculum` may hold any of
+the keys from `containers` to `colors`, and what it leaves out is the dataset's.
 
 The limits are 5,000,000 episodes in a split; 100,000 for a width, a rank, epochs and new tokens; 1,000
 for shards, a plan's length and the items of a list; and 10,000 experiments. A file may have 2 MB,
 1,000,000 values once its anchors are expanded, and 50 levels.
 """
+_REPEATS: dict[type[BaseModel], type[BaseModel]] = {Experiment: Stages, Lesson: Sampling}
+"""Sections that also take keys which are listed elsewhere."""
 
 
 def keys(schema: type[BaseModel] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     """Every setting by its dotted key, with * for an alias or a place in a list."""
     for name, field in schema.model_fields.items():
-        if schema is Experiment and name in Stages.model_fields:
+        if schema in _REPEATS and name in _REPEATS[schema].model_fields:
             continue
         many = get_origin(field.annotation) in (dict, tuple)
         inner = get_args(field.annotation) if many else (field.annotation,)

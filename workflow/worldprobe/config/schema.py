@@ -56,6 +56,17 @@ class Sampling(Section, frozen=True):
     """Give every object a colour, in every variant."""
 
 
+class Lesson(Sampling, frozen=True):
+    """Easier problems, on which training starts. What is not set here is the dataset's."""
+
+    share: Share
+    """The lesson's share of `train`. Lessons are trained on first, in their order."""
+    plan_length: Range[Few] | None = None
+    """Actions of the optimal plan."""
+    options: dict[str, JsonValue] | None = None
+    """Further options for your own world's `sample`, in place of the dataset's."""
+
+
 class Dataset(Sampling, frozen=True):
     world: Location = "gripper"
     """`gripper`, `cook`, `colorgripper`, or the path of a PDDL domain or of a Python file."""
@@ -87,6 +98,23 @@ class Dataset(Sampling, frozen=True):
     """Further options for your own world's `sample`."""
     seed: Natural = 0
     """Seeds the sampling."""
+    curriculum: tuple[Lesson, ...] = Field((), max_length=1000)
+
+    @model_validator(mode="after")
+    def _leaves_own_problems(self) -> Self:
+        if round(sum(lesson.share for lesson in self.curriculum), 9) >= 1:
+            raise ValueError("the shares of `curriculum` must add up to less than 1")
+        return self
+
+    def lessons(self) -> list[Self]:
+        """The training split in parts: the dataset's own problems, and then each lesson's."""
+        easier = [
+            lesson.model_dump(exclude={"share"}, exclude_none=True)
+            | {"train": int(round(lesson.share * self.train, 6)), "seed": self.seed + number}
+            for number, lesson in enumerate(self.curriculum, 1)
+        ]
+        own = {"train": self.train - sum(change["train"] for change in easier)}
+        return [self.model_copy(update=change) for change in (own, *easier)]
 
     def world_options(self) -> dict[str, Any]:
         return self.model_dump(include=set(Sampling.model_fields), exclude_none=True) | self.options
@@ -162,6 +190,8 @@ class Finetune(Training, frozen=True):
     """LoRA's scaling factor."""
     dropout: Annotated[Share, Field(lt=1)] = 0.0
     """LoRA's dropout."""
+    frozen: Annotated[Share, Field(lt=1)] = 0.0
+    """The share of the blocks, from the lowest, that get no adapter and no backward pass."""
 
 
 class Icl(Section, frozen=True):

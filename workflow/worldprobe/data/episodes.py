@@ -1,6 +1,7 @@
 """The stage `synthesize`: the episodes of one split."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -9,7 +10,7 @@ from worldprobe.config import Dataset, Split
 from worldprobe.data.problems import read_problems
 from worldprobe.data.sampling import gold_plan, sample_split
 from worldprobe.data.structures import sample_by_structure
-from worldprobe.errors import InputError
+from worldprobe.errors import InputError, under
 from worldprobe.formats.episodes import Episode, read_episodes, write_episodes
 from worldprobe.io.digests import digest
 from worldprobe.worlds import Problem, World, play
@@ -52,20 +53,39 @@ def make_episode(world: World[Any], problem: Problem, dataset: Dataset, name: st
     )
 
 
+def _sample(world: World[Any], dataset: Dataset, split: Split) -> list[Problem]:
+    if isinstance(world, PddlWorld):
+        return sample_by_structure(world, dataset, split)
+    return sample_split(world, dataset, split)
+
+
+def _with_lessons(world: World[Any], dataset: Dataset) -> list[tuple[int, Problem]]:
+    """The training problems with their lessons, mixed so that the first few have some of each."""
+    own, *easier = dataset.lessons()
+    problems = [(0, problem) for problem in _sample(world, own, "train")]
+    for number, lesson in enumerate(easier, 1):
+        with under(f"curriculum.{number - 1}"):
+            problems += [(number, problem) for problem in _sample(world, lesson, "train")]
+    return Random(dataset.seed).sample(problems, len(problems))
+
+
 @blaming_the_world()
 def synthesize(out: Path, dataset: Dataset, split: Split) -> str:
     world = load_world(reference(dataset))
     if split in dataset.files:
-        problems = [problem for _, problem, _ in read_problems(Path(dataset.files[split]), world)]
-    elif isinstance(world, PddlWorld):
-        problems = sample_by_structure(world, dataset, split)
+        problems = [(0, p) for _, p, _ in read_problems(Path(dataset.files[split]), world)]
+    elif split == "train" and dataset.curriculum:
+        problems = _with_lessons(world, dataset)
     else:
-        problems = sample_split(world, dataset, split)
+        problems = [(0, problem) for problem in _sample(world, dataset, split)]
     if is_file(dataset.world):  # or its faults would show only after training
-        for name, failure in check_problems(world, problems[:20]):
+        for name, failure in check_problems(world, [p for _, p in problems[:20]]):
             if failure:
                 raise InputError(f"{dataset.world} fails the check that {name}: {failure}")
-    episodes = [make_episode(world, p, dataset, f"{split}-{i}") for i, p in enumerate(problems)]
+    episodes = [
+        replace(make_episode(world, problem, dataset, f"{split}-{i}"), lesson=lesson)
+        for i, (lesson, problem) in enumerate(problems)
+    ]
     for number, episode in enumerate(episodes, 1):
         if not episode.plan:
             raise InputError(

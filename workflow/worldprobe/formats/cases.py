@@ -1,13 +1,10 @@
 """A case is one use of a model in a study, as `check` and `rehearse` are told of it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from worldprobe.config import Activations, Finetune, Layers, Plan
-from worldprobe.errors import InputError
 from worldprobe.formats.subject import Subject
 
 
@@ -25,12 +22,3 @@ class Case(BaseModel, frozen=True):
     activations: Activations
     intervened: Layers | None = None
     """The layers of the causal tests, if there are any."""
-
-
-@contextmanager
-def naming(case: Case) -> Iterator[None]:
-    """Leads the message of a refusal with the case's title."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{case.title}: {error}") from None

@@ -1,7 +1,7 @@
 """Episodes: problems with their text, and a gold answer or a model's."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -45,6 +45,8 @@ class Episode:
     optimal_length: int
     identity: str
     structure: str
+    lesson: int = field(default=0, kw_only=True)
+    """Its place in the curriculum, from 1, or 0 for one of the dataset's own problems."""
 
     def __getitem__(self, column: str) -> Any:
         """The value that a column of the file holds."""
@@ -80,7 +82,9 @@ class Answer(NamedTuple):
 
 
 def read_episodes(folder: Path) -> list[Episode]:
-    rows = pq.read_table(folder / EPISODES, columns=[f.name for f in fields(Episode)]).to_pylist()
+    """A field that the file's release did not have takes its default."""
+    with pq.ParquetFile(folder / EPISODES) as file:
+        rows = file.read([f.name for f in fields(Episode)]).to_pylist()
     return [Episode(**row | {"mentions": [Span(**m) for m in row["mentions"]]}) for row in rows]
 
 
@@ -88,7 +92,8 @@ def write_episodes(folder: Path, episodes: Sequence[Episode]) -> str:
     """Returns a digest of what models see, so that no other change makes them run again."""
     rows = [{f.name: episode[f.name] for f in fields(episode)} for episode in episodes]
     pq.write_table(pa.Table.from_pylist(rows), folder / EPISODES)
-    return digest([[row[column] for column in _SEEN_BY_MODELS] for row in rows])
+    seen = (*_SEEN_BY_MODELS, "lesson") if any(e.lesson for e in episodes) else _SEEN_BY_MODELS
+    return digest([[row[column] for column in seen] for row in rows])
 
 
 def read_answers(shards: Iterable[Path]) -> list[Answer]:

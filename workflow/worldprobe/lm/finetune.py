@@ -65,7 +65,8 @@ def finetune(
     if (out / RESUME).exists():
         trainer.load(out / RESUME)
         print(f"resuming after step {len(trainer.losses)}")
-    steps = schedule.batches([len(example.prompt) for example in examples], settings, seed)
+    lengths = [len(example.prompt) for example in examples]
+    steps = schedule.batches(lengths, settings, seed, [episode.lesson for episode in train])
     bar = progress(range(len(trainer.losses), len(steps)), "training steps")
     for step in resumable(bar, lambda: trainer.save(out / RESUME), checkpoint_minutes):
         torch.manual_seed(seed * len(steps) + step)  # so that dropout needs no saved state

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
-from worldprobe.errors import InputError
-from worldprobe.formats.cases import Case, naming
+from worldprobe.errors import InputError, under
+from worldprobe.formats.cases import Case
 from worldprobe.formats.episodes import Episode, read_episodes
 from worldprobe.formats.models import ModelRecord, read_record, resolve_layers
 from worldprobe.lm.adapters import quantization_method
@@ -31,7 +31,7 @@ def check(out: Path, cases: list[Case]) -> None:
     checkpoints = {case.subject.record: case for case in reversed(cases)}
     seen: dict[str, str] = {}
     for case in reversed(checkpoints.values()):
-        with naming(case):
+        with under(case.title):
             record = read_record(case.subject.record)
             _complete(record)
             name = f"{_name(record)} ({case.title})"
@@ -43,7 +43,7 @@ def check(out: Path, cases: list[Case]) -> None:
             if record.content:
                 seen[record.content] = name
     for case in cases:
-        with naming(case):
+        with under(case.title):
             _check_model(case)
             _check_episodes(case)
 

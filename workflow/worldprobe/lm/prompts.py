@@ -168,7 +168,7 @@ def load_prompter(subject: Subject, instruction: str) -> Prompter:
     record, tokenizer = read_record(subject.record), load_tokenizer(subject)
     demonstrations: list[Episode] = []
     if subject.icl and subject.demonstrations:
-        pool = read_episodes(subject.demonstrations)
+        pool = [e for e in read_episodes(subject.demonstrations) if not e.lesson]
         if subject.icl.demonstrations > len(pool):
             raise InputError(
                 f"icl.demonstrations: the training split has only {len(pool)} episodes"

@@ -17,8 +17,8 @@ import torch
 
 from worldprobe import devices
 from worldprobe.config import Finetune
-from worldprobe.errors import InputError
-from worldprobe.formats.cases import Case, naming
+from worldprobe.errors import InputError, under
+from worldprobe.formats.cases import Case
 from worldprobe.formats.episodes import Episode, read_episodes
 from worldprobe.formats.models import read_record, resolve_layers
 from worldprobe.formats.rehearsal import Rehearsal, Seconds, write_rehearsal
@@ -169,10 +169,10 @@ class _Rehearser:
 
     def as_given(self, cases: list[Case]) -> None:
         """The cases must have the same weights."""
-        with naming(cases[0]):
+        with under(cases[0].title):
             model = self._load(cases[0].subject)
         for case in cases:
-            with naming(case):
+            with under(case.title):
                 self.seconds[case.title] = _infer(case, model, None)
 
     def trained(self, case: Case, settings: Finetune, tuned: Path) -> None:
@@ -197,7 +197,7 @@ def rehearse(out: Path, cases: list[Case]) -> None:
     for case in cases:
         if case.training:
             try:
-                with naming(case):
+                with under(case.title):
                     rehearser.trained(case, case.training, out / "tuned")
             finally:
                 rmtree(out / "tuned", ignore_errors=True)

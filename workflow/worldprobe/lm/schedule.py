@@ -1,7 +1,7 @@
 """Which examples each training step takes, and at what learning rate. Both follow from the seed."""
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, inf
 from random import Random
 
 from worldprobe.config import Training
@@ -15,11 +15,16 @@ def count_steps(episodes: int, settings: Training) -> int:
     return ceil(examples / settings.batch_size) * settings.epochs
 
 
-def batches(lengths: Sequence[int], settings: Training, seed: int) -> list[list[int]]:
+def batches(
+    lengths: Sequence[int], settings: Training, seed: int, lessons: Sequence[int] = ()
+) -> list[list[int]]:
+    """The first epoch takes the lessons in their order, and the examples of lesson 0 last."""
     rng, size = Random(seed), settings.batch_size
     steps = []
-    for _ in range(settings.epochs):
+    for epoch in range(settings.epochs):
         order = rng.sample(range(len(lengths)), len(lengths))
+        if lessons and not epoch:
+            order.sort(key=lambda i: lessons[i] or inf)
         for start in range(0, len(order), size * WINDOW):
             window = sorted(order[start : start + size * WINDOW], key=lengths.__getitem__)
             cut = [window[i : i + size] for i in range(0, len(window), size)]

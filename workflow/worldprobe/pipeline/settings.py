@@ -1,7 +1,6 @@
 """From config files to a validated Config."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from worldprobe.config import Config, Dataset, Experiment, Stages
 from worldprobe.config.files import merge, read_overlays, read_yaml
-from worldprobe.errors import InputError, in_words, unknown
+from worldprobe.errors import InputError, in_words, under, unknown
 from worldprobe.report.outputs import RESERVED
 from worldprobe.worlds.catalogue import BUILT_IN, load_world, reference
 
@@ -64,14 +63,6 @@ def _with_its_worlds_facts(e: Experiment, config: Config) -> Experiment:
     return e.model_copy(
         update={"interventions": e.interventions.model_copy(update={"facts": facts})}
     )
-
-
-@contextmanager
-def _under(key: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
 
 
 def _require_known(key: str, what: str, names: Any, known: Any) -> None:
@@ -135,7 +126,7 @@ def _check_references(config: Config, shared_facts: tuple[str, ...]) -> None:
 
 
 def _check_dataset(key: str, dataset: Dataset) -> None:
-    with _under(f"{key}.world"):
+    with under(f"{key}.world"):
         world = load_world(reference(dataset))
     _require_known(f"{key}.variants", "variant", dataset.variants or (), world.variants)
     for split, path in dataset.files.items():

@@ -32,7 +32,8 @@ def episodes_job(jobs: Jobs, alias: str, dataset: Dataset, split: Split) -> Job:
         kept = dataset.model_dump(include={*_WORDING, "detours", "seed"}) | {"files": {split: path}}
     else:
         world = load_world(reference(dataset))
-        kept = dataset.model_dump(exclude={"files", *({*SPLITS} - {split})})
+        others = {*SPLITS} - {split} | ({"curriculum"} if split != "train" else set())
+        kept = dataset.model_dump(exclude={"files", *others})
         # The world's defaults, spelt out, mean the same as nothing.
         for key, default in {**world.defaults, "variants": sorted(world.variants)}.items():
             if key in kept and json.dumps(kept[key]) == json.dumps(default):
