@@ -17,7 +17,6 @@ from worldprobe.lm.activations import dump_activations
 from worldprobe.lm.adapters import apply_adapter
 from worldprobe.lm.decoding import plan
 from worldprobe.lm.finetune import finetune, start_training
-from worldprobe.lm.layout import block_stack
 from worldprobe.lm.loading import load_model
 from worldprobe.lm.lora import add_lora
 from worldprobe.lm.muon import orthogonalize
@@ -273,24 +272,3 @@ def test_the_adapter_names_its_model_and_no_path_in_the_cache(tmp_path):
         text = (tmp_path / "adapter" / name).read_text()
         assert "EleutherAI/pythia-14m" in text
         assert "snapshots" not in text
-
-
-@pytest.mark.parametrize("recomputes", [False, True])
-def test_frozen_blocks_take_no_gradient_and_the_saved_adapter_is_the_trained_one(
-    tmp_path, subject, splits, recomputes
-):
-    change = {"frozen": 0.5, "gradient_checkpointing": recomputes}
-    trainer, export = start_training(subject, SETTINGS.model_copy(update=change), 0)
-    examples, (_, blocks) = examples_of(subject, splits), block_stack(trainer.model)
-    lowest = len(blocks) // 2
-    adapted = [any(p.requires_grad for p in block.parameters()) for block in blocks]
-    assert adapted == [False] * lowest + [True] * (len(blocks) - lowest)
-    entering = []
-    blocks[lowest].register_forward_pre_hook(lambda _, given: entering.append(given[0]))
-    trainer.step(examples, 1e-2)
-    assert {states.requires_grad for states in entering} == {False}
-    export(tmp_path / "weights")
-    ids = torch.arange(5, 25)[None]
-    saved = load_model(subject.model_copy(update={"tuned": tmp_path}))(ids).logits
-    torch.testing.assert_close(saved, trainer.model.eval()(ids).logits, atol=1e-4, rtol=0)
-    assert not torch.allclose(saved, load_model(subject)(ids).logits, atol=1e-3)

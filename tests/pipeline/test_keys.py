@@ -85,7 +85,7 @@ CHANGES = {
     **under("models.*", "report", gpus=2),
     **under("models.*.checkpoints.1", f"fetch_model {TUNED}", source="a/b", revision="v2"),
     **under("models.*", f"fetch_model {MODELS}", adapter="a/b", **{"checkpoints.1.adapter": "a/b"}),
-    **under("finetune", TUNED, rank=8, alpha=8, dropout=0.1, frozen=0.5, **TRAINING),
+    **under("finetune", TUNED, rank=8, alpha=8, dropout=0.1, **TRAINING),
     **under("scratch", TUNED, **TRAINING),
     **under("icl", MODELS, demonstrations=1, seed=1),
     **under("plan", PLANS, split="validation", max_new_tokens=9, batch_size=3, shards=2),

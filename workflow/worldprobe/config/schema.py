@@ -190,8 +190,6 @@ class Finetune(Training, frozen=True):
     """LoRA's scaling factor."""
     dropout: Annotated[Share, Field(lt=1)] = 0.0
     """LoRA's dropout."""
-    frozen: Annotated[Share, Field(lt=1)] = 0.0
-    """The share of the blocks, from the lowest, that get no adapter and no backward pass."""
 
 
 class Icl(Section, frozen=True):

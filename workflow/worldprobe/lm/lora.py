@@ -1,6 +1,5 @@
 """LoRA through peft, with a faster pass for its linear layers."""
 
-import re
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,6 @@ from transformers.pytorch_utils import Conv1D
 from worldprobe.config import Finetune
 from worldprobe.errors import InputError
 from worldprobe.lm.adapters import quantization_method
-from worldprobe.lm.layout import block_stack
 from worldprobe.lm.plain import LanguageModel, refusing
 
 
@@ -60,19 +58,6 @@ def _forward(layer: LoraLayer, x: Tensor) -> Tensor:
     return torch.unflatten(result, 0, x.shape[:-1])
 
 
-def _frozen(model: LanguageModel, share: float) -> str | None:
-    """A pattern for the modules of the lowest blocks, if there are any to leave out."""
-    if not (count := int(round(share * model.config.get_text_config().num_hidden_layers, 6))):
-        return None
-    if not (stack := block_stack(model)):
-        raise InputError(
-            f"this {model.config.model_type} model has no single list of blocks; "
-            "set `finetune.frozen: 0`"
-        )
-    name = next(name for name, module in model.named_modules() if module is stack[1])
-    return rf"{re.escape(name)}\.({'|'.join(map(str, range(count)))})\..*"
-
-
 def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
     """Adapts `model` in place. Returns the wrapper that saves the adapter."""
     config = LoraConfig(
@@ -81,7 +66,6 @@ def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
         lora_alpha=settings.alpha,
         lora_dropout=settings.dropout,
         target_modules="all-linear",
-        exclude_modules=_frozen(model, settings.frozen) if settings.frozen else None,
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in model.modules()),
     )
     remedy = "study this model with `icl` or `none`"
