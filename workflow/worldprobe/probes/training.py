@@ -21,6 +21,7 @@ from worldprobe.probes.vectors import Ints
 GROUP_PARAMETERS = 20_000_000
 """Networks are trained together, in one batched product, up to this many first-layer weights."""
 _ABSENT = -1e9
+_ROUND = 16
 _TEMPERATURES = torch.logspace(-1, 2, 13)
 
 
@@ -51,6 +52,15 @@ def right_answers(kind: str, logits: Tensor, truth: Tensor, mask: Tensor) -> Ten
     return truth.expand_as(logits).gather(-1, best)[..., 0]
 
 
+def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
+    """The distinct numbers, with some repeated to fill a round count, and the place of each one.
+
+    In bf16 a processor compiles a kernel for every new shape, which takes longer than a small step.
+    """
+    distinct, places = np.unique(numbers, return_inverse=True)
+    return np.resize(distinct, len(distinct) + -len(distinct) % _ROUND), places
+
+
 class _Task:
     """Some slots of one predicate, with their inputs."""
 
@@ -79,10 +89,10 @@ class _Task:
             return scores.reshape(-1, len(states), *self.mask.shape[1:])
         offered, pairs, h = self.offered[states], self.e.numbers[states], None
         if self.h:
-            numbers, owners = np.unique(self.h.numbers[states], return_inverse=True)
+            numbers, owners = _distinct(self.h.numbers[states])
             h, pairs = self.h[numbers], owners[:, None] * self.e.count + pairs
         places = np.zeros_like(pairs)
-        distinct, places[offered] = np.unique(pairs[offered], return_inverse=True)
+        distinct, places[offered] = _distinct(pairs[offered])
         owner, candidates = np.divmod(distinct, self.e.count)
         scores = network.forward(weights, h, self.e[candidates], self._tensor(owner))
         # Unlike that of indexing, an embedding's gradient is summed in one order on every device.
