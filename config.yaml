@@ -6,13 +6,17 @@ datasets:
     containers: 3
     objects: [1, 2] # in each container
     moved: 1 # objects that the goal moves
-    plan_length: [2, 4]
+    plan_length: [1, 4]
     variants: [base]
     wording: short # a one-line instruction, and answers like "Grab key."
-    train: 2400
+    train: 2080
     probe: 600
     validation: 150
     test: 200
+    curriculum: # training starts on these easier problems; no other split has them
+      - {share: 0.25, containers: 2, objects: [0, 1]}
+      - {share: 0.05, containers: 2, objects: 1}
+      - {share: 0.15, containers: 2}
 
 models:
   smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
@@ -23,7 +27,7 @@ experiments:
     adaptations: [icl, sft]
     interventions: {adaptations: [sft]} # a model that is seldom right has no pairs to test
 
-finetune: {rank: 32, alpha: 64, optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.4, seeds: [0]}
+finetune: {rank: 32, alpha: 64, optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.3, seeds: [0]}
 plan: {max_new_tokens: 24}
 activations: {layers: [-6]} # indices, fractions of the depth, or all
 probe: {width: 128, epochs: 12, seeds: [0, 1, 2]}

@@ -290,9 +290,38 @@ def test_every_import_within_the_package_is_followed():
                 assert {f"{node.module}.{name}" for name in modules} <= followed, file
 
 
-def test_the_preset_for_detours_reuses_the_default_studys_adapter():
-    default, preset = (
+def test_the_preset_for_detours_reuses_the_adapter_of_the_one_for_controls():
+    controls, detours = (
         {job.spec.key for job in Graph(resolve(read_yaml(f))).jobs if job.rule == "finetune"}
-        for f in (ROOT / "config.yaml", ROOT / "workflow/presets/suboptimal-small.yaml")
+        for f in (
+            ROOT / f"workflow/presets/{n}.yaml" for n in ("gripper-controls", "suboptimal-small")
+        )
     )
-    assert default < preset
+    assert controls < detours
+
+
+def test_the_first_releases_default_keeps_its_meaning_as_an_overlay_and_lends_todays_nothing():
+    first = read_yaml(ROOT / "workflow/presets/gripper-controls.yaml")
+    overlay = {key: first[key] for key in ("datasets", "finetune")}
+    then, overlaid, today = (
+        {job.spec.key for job in Graph(config).jobs if job.rule == "finetune"}
+        for config in (
+            resolve(first),
+            *(load_config(o, ROOT / "config.yaml") for o in (overlay, {})),
+        )
+    )
+    assert then == overlaid != today
+
+
+@pytest.mark.parametrize(
+    ("change", "lessons"),
+    [
+        ({"test": 9, "wording": "full"}, 3),
+        ({"plan_length": [2, 6]}, 0),
+        ({"world": "colorgripper"}, 0),
+        ({"containers": 4, "curriculum": [{"share": 0.5}]}, 1),
+    ],
+)
+def test_an_overlay_inherits_a_curriculum_only_for_the_same_problems(change, lessons):
+    config = load_config({"datasets": {"gripper-small": change}}, ROOT / "config.yaml")
+    assert len(config.datasets["gripper-small"].curriculum) == lessons

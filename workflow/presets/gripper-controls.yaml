@@ -1,5 +1,4 @@
-# The default study's GRIPPER with every control and a sweep of layers, as in `gripper-smollm2`.
-# The tuned model is the default study's, so it is not trained again after `./run`.
+# GRIPPER with 3 containers, with every control and a sweep of layers, as in `gripper-smollm2`.
 inherit: false
 output: results/gripper-controls
 

@@ -1,4 +1,4 @@
-# The default study's recipe on a GRIPPER one container larger, between the default's size and the paper's.
+# The recipe of `gripper-controls` on a GRIPPER one container larger, between its size and the paper's.
 inherit: false
 output: results/gripper-four
 

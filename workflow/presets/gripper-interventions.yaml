@@ -5,15 +5,17 @@ output: results/gripper-interventions
 
 datasets:
   gripper-small:
-    {world: gripper, containers: 3, objects: [1, 2], moved: 1, plan_length: [2, 4], variants: base,
-     wording: short, train: 2400, probe: 600, validation: 150, test: 200}
+    {world: gripper, containers: 3, objects: [1, 2], moved: 1, plan_length: [1, 4], variants: base,
+     wording: short, train: 2080, probe: 600, validation: 150, test: 200,
+     curriculum: [{share: 0.25, containers: 2, objects: [0, 1]}, {share: 0.05, containers: 2, objects: 1},
+                  {share: 0.15, containers: 2}]}
 models:
   smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
 
 experiments:
   - {dataset: gripper-small, model: smollm2-135m, adaptations: [sft]}
 
-finetune: {optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.4}
+finetune: {optimizer: muon, learning_rate: 5e-4, batch_size: 4, decay: 0.3}
 plan: {max_new_tokens: 24}
 activations:
   sites: &sites [mention, state, verb, action]

@@ -1,4 +1,4 @@
-# The default study's recipe on a GRIPPER of the paper's size, with every control and a sweep of layers.
+# The recipe of `gripper-controls` on a GRIPPER of the paper's size, with every control and a sweep of layers.
 inherit: false
 output: results/gripper-smollm2
 

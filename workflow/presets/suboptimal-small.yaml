@@ -1,5 +1,5 @@
 # Table 8 at laptop size: the same problems, with optimal plans and with random detours.
-# The first model is the default study's, so it is not trained again after `./run`.
+# The first model is that of `gripper-controls`, so it is trained once for both.
 inherit: false
 output: results/suboptimal-small
 

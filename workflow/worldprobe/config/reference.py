@@ -19,7 +19,8 @@ to the study folder. A `--configfile` is merged into `config.yaml`: mappings key
 are replaced. An experiment may hold any of the sections `finetune`, `scratch`, `icl`, `plan`,
 `activations`, `probe` and `interventions`, which are merged into the study's in the same way.
 A section with nothing under it changes nothing. A lesson of a dataset's `curriculum` may hold any of
-the keys from `containers` to `colors`, and what it leaves out is the dataset's.
+the keys from `containers` to `colors`, and what it leaves out is the dataset's. An overlay that sets one
+of those keys, `world`, `problems`, `plan_length`, `variants` or `options` does not inherit the curriculum.
 
 The limits are 5,000,000 episodes in a split; 100,000 for a width, a rank, epochs and new tokens; 1,000
 for shards, a plan's length and the items of a list; and 10,000 experiments. A file may have 2 MB,

@@ -8,9 +8,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from worldprobe.config import Config, Dataset, Experiment, Stages
 from worldprobe.config.files import merge, read_overlays, read_yaml
+from worldprobe.config.schema import Sampling
 from worldprobe.errors import InputError, in_words, under, unknown
 from worldprobe.report.outputs import RESERVED
 from worldprobe.worlds.catalogue import BUILT_IN, load_world, reference
+
+_PROBLEMS = {*Sampling.model_fields, "world", "problems", "plan_length", "variants", "options"}
+"""The keys of a dataset that say which problems it has."""
 
 
 def overlay_of(
@@ -34,7 +38,15 @@ def load_config(overlay: Mapping[str, Any], base: Path = Path("config.yaml")) ->
         inherits = TypeAdapter(bool).validate_python(overlay.get("inherit", True))
     except ValidationError as error:
         raise in_words(error, "inherit") from None
-    return resolve(merge(read_yaml(base), overlay) if inherits else overlay)
+    if not inherits:
+        return resolve(overlay)
+    merged = merge(read_yaml(base), overlay)
+    # A curriculum suits the problems that it was written for, and may not even be drawn for others.
+    given = overlay.get("datasets")
+    for alias, own in given.items() if isinstance(given, Mapping) else ():
+        if isinstance(own, Mapping) and own.keys() & _PROBLEMS and "curriculum" not in own:
+            merged = merge(merged, {"datasets": {alias: {"curriculum": []}}})
+    return resolve(merged)
 
 
 def resolve(data: Mapping[str, Any]) -> Config:
