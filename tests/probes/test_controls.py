@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from worldprobe.analysis.evaluation import Evaluation, widest_margins
 from worldprobe.analysis.measures import Measures
@@ -16,7 +17,7 @@ from worldprobe.formats.episodes import EPISODES
 from worldprobe.formats.labels import LABELS, Declaration, column, write_declarations
 from worldprobe.formats.probes import Design, read_designs
 from worldprobe.io import progress
-from worldprobe.probes import training
+from worldprobe.probes import inputs
 from worldprobe.probes.features import Features
 from worldprobe.probes.linear import linear_answers
 from worldprobe.probes.stage import train_probes
@@ -229,7 +230,7 @@ def test_a_stored_probe_reads_new_vectors(evaluation):
 
 
 def test_the_papers_probe_settings_and_bf16_find_the_signal_too(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "compute_dtype", lambda *_: training.torch.bfloat16)
+    monkeypatch.setattr(inputs, "compute_dtype", lambda *_: torch.bfloat16)
     changes = {
         "network_per_slot": True,
         "standardize": False,
