@@ -98,7 +98,7 @@ class Dataset(Sampling, frozen=True):
     """Further options for your own world's `sample`."""
     seed: Natural = 0
     """Seeds the sampling."""
-    curriculum: tuple[Lesson, ...] = Field((), max_length=1000)
+    curriculum: Annotated[tuple[Lesson, ...], Field(max_length=1000)] = ()
 
     @model_validator(mode="after")
     def _leaves_own_problems(self) -> Self:

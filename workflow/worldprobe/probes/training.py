@@ -163,7 +163,7 @@ def fit(
     """A network for each seed, and with `network_per_slot` for each slot too."""
     scales = _scales(features, targets, settings.standardize)
     h, e = (
-        vectors and Inputs(vectors, scales[f"{name}_mean"], scales[f"{name}_sd"])
+        Inputs(vectors, scales[f"{name}_mean"], scales[f"{name}_sd"]) if vectors else None
         for name, vectors in (("h", features.h), ("e", features.e))
     )
     every = list(range(len(targets.slots)))
