@@ -55,3 +55,18 @@ def test_a_number_gives_its_standardised_vector(monkeypatch, kept, shape):
     own = inputs.Inputs(vectors, torch.full((SIZE,), 2.0), torch.full((SIZE,), 4.0))
     expected = (vectors.take(vectors.rows).reshape(-1, SIZE) - 2) / 4
     np.testing.assert_allclose(own[own.numbers.ravel()], expected)
+
+
+def test_a_slot_that_offers_nothing_in_a_whole_batch_is_still_predicted():
+    rng = np.random.default_rng(0)
+    table = rng.standard_normal((5, SIZE), np.float32)
+    h, e = (Vectors(table, rng.integers(5, size=shape)) for shape in (STATES, (STATES, OPTIONS)))
+    mask = np.ones((STATES, 2, OPTIONS), bool)
+    mask[20:, 1] = False
+    truth = mask & (rng.random(mask.shape) < 0.5)
+    splits = pd.DataFrame({"split": ["probe"] * 20 + ["validation", "test"] * 5})
+    targets = Targets("set", splits, [0, 1], [list("abcd")] * STATES, truth, mask)
+    settings = Probe(epochs=1, seeds=(0,), network_per_slot=True)
+    _, unoffered = training.fit(targets, Features(h, e), settings, 8, 2)
+    assert unoffered.logits.shape == (10, 1, OPTIONS)
+    assert not unoffered.bits.any()

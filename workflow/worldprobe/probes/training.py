@@ -58,7 +58,8 @@ def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
     In bf16 a processor compiles a kernel for every new shape, which takes longer than a small step.
     """
     distinct, places = np.unique(numbers, return_inverse=True)
-    return np.resize(distinct, len(distinct) + -len(distinct) % _ROUND), places
+    count = max(len(distinct) + -len(distinct) % _ROUND, _ROUND)  # absent options point to row 0
+    return np.resize(distinct, count), places
 
 
 class _Task:
