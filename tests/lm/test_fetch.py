@@ -4,10 +4,11 @@ import subprocess
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
+from types import SimpleNamespace
 
 import pytest
 import torch
-from huggingface_hub import constants
+from huggingface_hub import HfApi, constants
 from transformers import AutoModelForCausalLM
 
 from tests import tiny
@@ -55,6 +56,14 @@ def test_a_hub_revision_resolves_to_its_commit(tmp_path):
     assert (len(record.weights.commit), record.blocks, record.context) == (40, 6, 2048)
     fetch_model(tmp_path / "pinned", Origin(source=PYTHIA, revision=record.weights.commit))
     assert read_record(tmp_path / "pinned") == record
+
+
+def test_the_served_commit_is_taken_where_a_mirror_names_a_later_one(tmp_path, monkeypatch):
+    served = download(PYTHIA, None).name
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(HfApi, "repo_info", lambda *_, **__: SimpleNamespace(sha="0" * 40))
+    assert download(PYTHIA, None, weights=False).name == served
+    assert download(PYTHIA, None, weights=False, offline=True).name == served
 
 
 def test_a_partial_snapshot_is_completed(tmp_path, monkeypatch):

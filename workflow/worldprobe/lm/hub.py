@@ -1,10 +1,16 @@
 """Finding a model's files, in a folder, in the Hub's cache or on the Hub."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import GatedRepoError, HFValidationError, RevisionNotFoundError
+from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    GatedRepoError,
+    HFValidationError,
+    RevisionNotFoundError,
+)
 from safetensors import SafetensorError, safe_open
 
 from worldprobe.errors import InputError
@@ -13,6 +19,13 @@ from worldprobe.formats.models import Files
 _TEXT = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
 _WEIGHTS = [*_TEXT, "*.safetensors"]
 _OTHER_COPIES = ["*/*", "consolidated*"]
+
+
+def _served(source: str, revision: str | None) -> str | None:
+    """The commit that `from_pretrained` would load. A mirror may name a later one than it holds."""
+    with suppress(EntryNotFoundError):  # an adapter has no config.json
+        return Path(hf_hub_download(source, "config.json", revision=revision)).parent.name
+    return revision
 
 
 def download(
@@ -25,7 +38,7 @@ def download(
         return Path(
             snapshot_download(
                 source,
-                revision=revision,
+                revision=revision if offline else _served(source, revision),
                 allow_patterns=_WEIGHTS if weights else _TEXT,
                 ignore_patterns=_OTHER_COPIES,
                 local_files_only=offline,
