@@ -70,3 +70,17 @@ def test_a_slot_that_offers_nothing_in_a_whole_batch_is_still_predicted():
     _, unoffered = training.fit(targets, Features(h, e), settings, 8, 2)
     assert unoffered.logits.shape == (10, 1, OPTIONS)
     assert not unoffered.bits.any()
+
+
+def test_a_probe_trained_in_bf16_stores_the_logits_that_its_weights_give_in_fp32(monkeypatch):
+    monkeypatch.setattr(inputs, "compute_dtype", lambda: torch.bfloat16)
+    rng = np.random.default_rng(0)
+    table = rng.standard_normal((STATES, SIZE), np.float32)
+    truth = np.eye(OPTIONS, dtype=bool)[rng.integers(OPTIONS, size=(STATES, 1))]
+    splits = pd.DataFrame({"split": ["probe"] * 20 + ["validation", "test"] * 5})
+    targets = Targets("class", splits, [0], [list("abcd")] * STATES, truth, np.ones_like(truth))
+    features = Features(Vectors(table, np.arange(STATES)), None)
+    [fitted] = training.fit(targets, features, Probe(epochs=1, seeds=(0,)), 8, 2)
+    mean, sd = (fitted.weights.pop(f"h_{name}") for name in ("mean", "sd"))
+    again = network.forward(fitted.weights, (torch.from_numpy(table[20:]) - mean) / sd, None, None)
+    np.testing.assert_allclose(fitted.logits[:, 0], again[0], atol=1e-6)

@@ -1,5 +1,8 @@
 """A probe's standardised inputs. Equal inputs have one number, so that a batch takes them once."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,6 +24,12 @@ class Inputs:
         self._rows, numbers = np.unique(flat, axis=0, return_inverse=True)
         self.numbers, self.count = numbers.reshape(places), len(self._rows)
         self._kept = self._read(self._rows) if self.count * len(mean) <= KEPT_NUMBERS else None
+
+    def unrounded(self) -> Self:
+        """The same inputs in fp32, read anew for each batch."""
+        exact = copy(self)
+        exact._dtype, exact._kept = torch.float32, None
+        return exact
 
     def _read(self, rows: Ints) -> Tensor:
         values = torch.from_numpy(self._vectors.take(rows)).to(device())

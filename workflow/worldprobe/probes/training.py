@@ -172,6 +172,8 @@ def fit(
     together = max(1, GROUP_PARAMETERS // (terms * features.size * width))
     for slots in [[s] for s in every] if settings.network_per_slot else [every]:
         task = _Task(targets, slots, h, e)
+        # Results are computed in fp32, so that a stored probe gives them again on any device.
+        exact = _Task(targets, slots, h and h.unrounded(), e and e.unrounded())
         sizes = [features.size, *[width] * (depth - 1), task.outputs]
         for start in range(0, len(settings.seeds), together):
             seeds = settings.seeds[start : start + together]
@@ -179,7 +181,7 @@ def fit(
                 sizes, terms, [1000 * seed + slots[0] for seed in seeds]
             )
             for seed, weights in zip(seeds, _train(task, initial, settings), strict=True):
-                logits = task.predict(weights, task.held_out)
+                logits = exact.predict(weights, task.held_out)
                 kept = {
                     name: value.cpu().contiguous() for name, value in (weights | scales).items()
                 }
