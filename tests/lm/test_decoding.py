@@ -36,3 +36,12 @@ def test_any_stop_token_and_the_stop_sentence_end_an_answer(subjects):
     texts = ["Go.</s>", "Go.<end>", "Go.<user>", "Go left. Done.", "Go left. Done", "Go."]
     ends = [finished(prompter.tokenizer.encode(text, add_special_tokens=False)) for text in texts]
     assert ends == [True, True, True, True, False, False]
+
+
+def test_a_frozen_output_layer_is_not_copied_for_every_row(subjects):
+    model = load_model(subjects["llama"]).requires_grad_(False)  # as merging an adapter leaves it
+    with torch.profiler.profile(record_shapes=True) as profile:
+        decode(model, [[5, 6, 7], [8, 9, 10], [11, 12, 13]], lambda _: False, 2, 3)
+    shapes = [shape for event in profile.events() for shape in event.input_shapes]
+    assert [64, 800] in shapes
+    assert [3, 64, 800] not in shapes

@@ -48,8 +48,14 @@ def load_model(
         else:
             model = _random(record, subject.random_seed, dtype)
         require_usual_states(model.eval())
+        model.get_output_embeddings().register_forward_pre_hook(_in_one_block)
         has_plain_cache(model)
     return model
+
+
+def _in_one_block(_head: object, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+    """Given a slice of each row's last tokens, torch copies a frozen output layer for every row."""
+    return inputs[0].clone(memory_format=torch.contiguous_format)
 
 
 def _random(record: ModelRecord, seed: int, dtype: torch.dtype) -> LanguageModel:
