@@ -1,5 +1,6 @@
 import re
 import shutil
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -13,15 +14,17 @@ from worldprobe.config import Activations, Finetune, Loading, Plan
 from worldprobe.errors import InputError
 from worldprobe.formats.dumps import Dump
 from worldprobe.formats.episodes import ANSWERS, read_episodes
+from worldprobe.lm import logits
 from worldprobe.lm.activations import dump_activations
 from worldprobe.lm.adapters import apply_adapter
 from worldprobe.lm.decoding import plan
 from worldprobe.lm.finetune import finetune, start_training
 from worldprobe.lm.loading import load_model
+from worldprobe.lm.logits import fastest_way, joined_logits, packed_logits
 from worldprobe.lm.lora import add_lora
 from worldprobe.lm.muon import orthogonalize
 from worldprobe.lm.prompts import load_prompter
-from worldprobe.lm.trainer import Trainer, answer_loss, packed_logits
+from worldprobe.lm.trainer import Trainer, answer_loss
 
 SETTINGS = Finetune(rank=4, learning_rate=1e-2, batch_size=8)
 
@@ -51,10 +54,17 @@ def gradients(model, loss):
     )
 
 
-def test_the_fast_loss_and_its_gradient_equal_those_of_transformers_and_peft(subject, splits):
-    model, examples = with_lora(subject), examples_of(subject, splits)
+@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize("on_a_card", [False, True])
+def test_the_fast_loss_and_its_gradient_equal_those_of_transformers_and_peft(
+    subject, splits, on_a_card, count
+):
+    model, examples = with_lora(subject), examples_of(subject, splits, count)
+    way = partial(packed_logits, model) if on_a_card else fastest_way(model, False)
+    windowed = model.config.model_type == "mistral"
+    assert way.func is (packed_logits if on_a_card or windowed else joined_logits)
     assert all(e.answer[-1] == 2 for e in examples)  # the turn's end token is trained
-    fast = answer_loss(packed_logits(model, examples), examples)
+    fast = answer_loss(way(examples), examples)
     replaced = [vars(module).pop("forward", None) for module in model.modules()]
     assert any(replaced) == (model.config.model_type != "gpt2")  # whose layers are Conv1D
     plain = sum(
@@ -85,25 +95,41 @@ def test_with_dropout_the_fast_pass_is_pefts_for_the_same_draws(subjects, splits
     assert (fast - drawn(0)).norm() < 0.02 * fast.norm() < 0.2 * (fast - other).norm()
 
 
-def test_recomputing_keeps_the_shared_prefix_and_the_gradient_and_saves_memory(subject, splits):
+@pytest.mark.parametrize("on_a_card", [False, True])
+def test_recomputing_keeps_the_shared_prefix_and_the_gradient_and_saves_memory(
+    subject, splits, on_a_card, monkeypatch
+):
+    if on_a_card:
+        monkeypatch.setattr(logits, "may_join", lambda _: False)
     examples, found = examples_of(subject, splits), []
+    shared = [len({*ids}) > 1 for ids in zip(*(e.prompt for e in examples), strict=False)].index(
+        True
+    )
+    rests = 4 * (max(len(e.prompt + e.answer) for e in examples) - 1 - shared)
     for recomputes in (False, True):
         model, embedded, kept = with_lora(subject, dropout=0.1), [], []
         settings = SETTINGS.model_copy(update={"gradient_checkpointing": recomputes})
         trainer = Trainer(model, settings, torch.float32)
         model.get_input_embeddings().register_forward_pre_hook(
-            lambda _, ids, embedded=embedded: embedded.append(len(ids[0]))
+            lambda _, ids, embedded=embedded: embedded.append(ids[0].numel())
         )
         torch.manual_seed(0)
         with torch.autograd.graph.saved_tensors_hooks(
             lambda t, kept=kept: kept.append(t.numel()) or t, lambda t: t
         ):
             loss = answer_loss(trainer.logits(examples), examples)
-        assert embedded == [1, 4]
+        apart = on_a_card or model.config.model_type == "mistral"
+        assert embedded == ([shared, rests] if apart else [shared + rests])
         found.append((gradients(model, loss), sum(kept)))
     (usual, much), (recomputed, little) = found
     torch.testing.assert_close(recomputed, usual)
     assert little < much / 3
+
+
+def test_a_model_whose_joined_examples_see_each_other_is_not_joined(subjects):
+    model = with_lora(subjects["llama"])
+    model.model.layers[0].register_forward_hook(lambda _, __, states: states + states.mean(1, True))
+    assert fastest_way(model, False).func is not joined_logits
 
 
 def test_recomputing_begins_after_the_hook_that_moves_a_blocks_inputs(subjects, splits):

@@ -7,6 +7,7 @@ it changes the digest of the model.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,10 @@ from worldprobe.formats.subject import Subject
 from worldprobe.lm.batches import caches_keys_and_values, has_plain_cache
 from worldprobe.lm.greedy import Decoder
 from worldprobe.lm.loading import load_model
+from worldprobe.lm.logits import is_right, packed_logits
 from worldprobe.lm.plain import holds
 from worldprobe.lm.prompts import Prompter, load_prompter
 from worldprobe.lm.templates import PROBLEM, render
-from worldprobe.lm.trainer import packs
 
 _BIASES = (
     *("bad_words_ids", "begin_suppress_tokens", "suppress_tokens", "sequence_bias"),
@@ -82,7 +83,7 @@ def _model_fault(
     cached = holds(lambda: caches_keys_and_values(model))
     if cached and not has_plain_cache(model):
         return "the model does not continue a cached prefix rightly"
-    if rule == "finetune" and not packs(model):
+    if rule == "finetune" and not is_right(model, partial(packed_logits, model)):
         return "the model gives other logits in a batch"
     if rule == "plan":
         if not cached and any(getattr(model.generation_config, name, None) for name in _BIASES):

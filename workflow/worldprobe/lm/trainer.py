@@ -1,97 +1,23 @@
 """One step of training, and the state that the next step needs."""
 
 import json
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from functools import partial
 from math import ceil
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
-from torch.utils.checkpoint import checkpoint
 
 from worldprobe.config import Training
 from worldprobe.devices import SMALLER_MODEL, Pieces, on_no_memory
 from worldprobe.errors import InputError
 from worldprobe.io.files import atomically
-from worldprobe.lm.batches import Prefix, has_plain_cache, padded, shared_length
-from worldprobe.lm.layout import block_stack
+from worldprobe.lm.logits import fastest_way
 from worldprobe.lm.muon import Muon
-from worldprobe.lm.plain import (
-    LanguageModel,
-    Plain,
-    evaluating,
-    has_independent_rows,
-    holds,
-    refusing,
-    some_ids,
-)
+from worldprobe.lm.plain import LanguageModel, has_independent_rows, refusing
 from worldprobe.lm.prompts import Encoded
-
-
-def packed_logits(
-    model: LanguageModel, examples: Sequence[Encoded], recomputed: Sequence[torch.nn.Module] = ()
-) -> torch.Tensor:
-    """The shared prefix is computed once, and the output layer sees the answers' tokens alone.
-
-    Past the prefix, the `recomputed` blocks keep no activations for the backward pass.
-    """
-    shared = 0
-    if not model.is_activation_checkpointing:  # which turns the cache off
-        shared = shared_length(model, [example.prompt for example in examples])
-    prefix = Prefix(model, examples[0].prompt[:shared])
-    ids = padded([(e.prompt + e.answer)[shared:-1] for e in examples], model.device)
-    marks = [[0] * (len(e.prompt) - shared - 1) + [1] * len(e.answer) for e in examples]
-    scored = padded(marks, model.device).bool()
-
-    def answers_only(_head: object, inputs: tuple[torch.Tensor]) -> torch.Tensor:
-        return inputs[0][scored.to(inputs[0].device)][None]
-
-    with ExitStack() as changes:
-        changes.enter_context(model.get_output_embeddings().register_forward_pre_hook(answers_only))
-        for block in recomputed:
-            # Over several cards, accelerate wraps `forward` to move its inputs. Recomputing must
-            # begin after that move, since it restores the dropout's state on their card only.
-            name = "_old_forward" if hasattr(block, "_old_forward") else "forward"
-            again = partial(checkpoint, getattr(block, name), use_reentrant=False)
-            changes.enter_context(patch.object(block, name, again))
-        logits: torch.Tensor = model(ids, **prefix.arguments(len(ids), bool(recomputed))).logits[0]
-    return logits
-
-
-def plain_logits(model: LanguageModel, examples: Sequence[Encoded]) -> torch.Tensor:
-    """One example at a time."""
-    rows = []
-    for example in examples:
-        ids = padded([example.prompt + example.answer[:-1]], model.device)
-        rows.append(model(ids, use_cache=False).logits[0, -len(example.answer) :])
-    return torch.cat(rows)
-
-
-def packs(model: LanguageModel, recomputed: Sequence[torch.nn.Module] = ()) -> bool:
-    """Whether `packed_logits` gives the plain logits of an example that is padded."""
-    ids, other = some_ids(model, 16), some_ids(model, 12, seed=1)
-    examples = [Encoded(ids[:6] + other[:6], other[6:], [], []), Encoded(ids[:8], ids[8:], [], [])]
-    packed = partial(packed_logits, model, examples, recomputed)
-    with evaluating(model):
-        return holds(lambda: Plain(model, ids[:-1], 8).has_logits(packed()[6:]))
-
-
-def _way(model: LanguageModel, recomputes: bool) -> Callable[[Sequence[Encoded]], torch.Tensor]:
-    """The fastest way to the answers' logits that is right for this model."""
-    stack = block_stack(model) if recomputes and has_plain_cache(model) else None
-    recomputed = list(stack[1]) if stack else []
-    fast = packs(model, recomputed)
-    # transformers' own recomputing turns the cache off, so it serves only where nothing is shared.
-    if recomputes and not (fast and recomputed):
-        with refusing("activations cannot be recomputed", "unset `gradient_checkpointing`"):
-            model.activation_checkpointing_enable({"use_reentrant": False})
-    if fast:
-        return partial(packed_logits, model, recomputed=recomputed)
-    return partial(plain_logits, model)
 
 
 def answer_loss(logits: torch.Tensor, examples: Sequence[Encoded]) -> torch.Tensor:
@@ -120,7 +46,7 @@ class Trainer:
                 torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True)
             )
         self.losses: list[float] = []
-        self._logits = _way(model, settings.gradient_checkpointing)
+        self._logits = fastest_way(model, settings.gradient_checkpointing)
         drops = any(isinstance(m, torch.nn.Dropout) and m.p for m in model.modules())
         self._pieces = Pieces(
             ceil(settings.batch_size / settings.accumulation),
