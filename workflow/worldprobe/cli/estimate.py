@@ -5,7 +5,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from worldprobe.cli.folder import study_config
-from worldprobe.cli.forecast import Forecaster, matrix_rate
+from worldprobe.cli.forecast import Forecaster, usable_rate
 from worldprobe.cli.space import estimate_bytes, in_units
 from worldprobe.errors import InputError
 from worldprobe.pipeline import slurm
@@ -62,7 +62,7 @@ def estimate(preset: str | None, configfile: list[Path]) -> None:
     titles = {job.size.arm[0] for job in forecasts if job.stage.computes}
     changed = [e for e in config.selected if e.title in titles]
     disk = sum(estimate_bytes(config, e, forecaster.skeleton(e.model)) for e in changed)
-    speed = "a slow GPU" if cluster else f"this machine's {matrix_rate() / 1e9:,.0f} GFLOP/s"
+    speed = "a slow GPU" if cluster else f"this machine's {usable_rate() / 1e9:,.0f} GFLOP/s"
     print(
         f"Time:   about {_duration(sum(f.seconds for f in forecasts.values()))}, one job after "
         "another, without downloads and building environments\n"

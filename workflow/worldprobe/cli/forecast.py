@@ -25,6 +25,8 @@ OPERATIONS = {"finetune": 4, "rehearse": 2, "plan": 4, "dump_activations": 2, "i
 """For each parameter and each token of an episode. Decoding is slowed by its many small steps."""
 EFFICIENCY = 0.45
 """The share of the measured matrix rate that the default study's stages reach."""
+BF16_GAIN = 2
+"""The most that a processor's stages gain from bf16. AMX speeds their matrix products alone."""
 START = {"data": 2.0, "model": 6.0, "report": 6.0}
 """The seconds that a job takes whatever its size."""
 
@@ -36,15 +38,21 @@ class Forecast(NamedTuple):
 
 
 @cache
-def matrix_rate() -> float:
-    """The operations that this machine does in a second, in the precision that it would use."""
+def matrix_rate(precision: str = "auto") -> float:
+    """The operations that this machine does in a second, in large matrix products."""
     size = 4096 if device().type == "cuda" else 768
-    matrix, best = torch.ones(size, size, dtype=compute_dtype(), device=device()), 0.0
+    matrix, best = torch.ones(size, size, dtype=compute_dtype(precision), device=device()), 0.0
     for _ in range(20):
         began = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
         best = max(best, 2 * size**3 / (time.perf_counter() - began))
     return best
+
+
+def usable_rate() -> float:
+    if device().type == "cuda":
+        return matrix_rate()
+    return min(matrix_rate(), BF16_GAIN * matrix_rate("fp32"))
 
 
 def _tokens(dataset: Dataset) -> float:
@@ -91,7 +99,7 @@ class Forecaster:
             seconds = start + rehearsal.loading_seconds + each * size.episodes
             return Forecast(seconds, rehearsal.peak_memory_mb, measured=True)
         flops, memory = self._arithmetic(job, e, self.skeleton(e.model))
-        rate = costs.GPU_FLOPS / 60 if self.cluster and size.gpus else EFFICIENCY * matrix_rate()
+        rate = costs.GPU_FLOPS / 60 if self.cluster and size.gpus else EFFICIENCY * usable_rate()
         return Forecast(start + flops / rate, memory, measured=False)
 
     def _arithmetic(self, job: Job, e: Experiment, skeleton: Any) -> tuple[float, float]:
