@@ -13,6 +13,7 @@ from worldprobe.config import Activations, Finetune, Plan
 from worldprobe.errors import InputError
 from worldprobe.formats.episodes import read_answers
 from worldprobe.io import progress
+from worldprobe.lm import logits
 from worldprobe.lm.decoding import plan
 from worldprobe.lm.finetune import finetune
 from worldprobe.lm.rehearsal import rehearse
@@ -38,14 +39,17 @@ def jobs_needed(monkeypatch, stage):
 
 def limit_memory(monkeypatch, rows):
     """A pass of more rows does not fit, once it has the length of a real prompt."""
-    embed = torch.nn.Embedding.forward
 
-    def forward(table, ids):
-        if len(ids) > rows and ids.shape[-1] > 20:
-            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
-        return embed(table, ids)
+    def limited(function):
+        def call(first, ids):
+            if len(ids) > rows and ids.shape[-1] > 30:
+                raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+            return function(first, ids)
 
-    monkeypatch.setattr(torch.nn.Embedding, "forward", forward)
+        return call
+
+    monkeypatch.setattr(torch.nn.Embedding, "forward", limited(torch.nn.Embedding.forward))
+    monkeypatch.setattr(logits, "join", limited(logits.join))  # which makes one row of them
 
 
 def contents(folder):

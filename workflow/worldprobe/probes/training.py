@@ -96,7 +96,8 @@ class _Task:
         distinct, places[offered] = _distinct(pairs[offered])
         owner, candidates = np.divmod(distinct, self.e.count)
         scores = network.forward(weights, h, self.e[candidates], self._tensor(owner))
-        # Unlike that of indexing, an embedding's gradient is summed in one order on every device.
+        # Unlike that of indexing, an embedding's gradient is summed in one order. CUDA promises
+        # that for up to 3,072 places; past them, a batch of few distinct pairs may vary by rounding.
         spread = embedding(self._tensor(places), scores.transpose(0, 1).flatten(1))
         return spread.view(*places.shape, len(scores), -1).permute(2, 0, 3, 1)
 
