@@ -15,6 +15,7 @@ from tests import tiny
 from worldprobe.config import Origin
 from worldprobe.errors import InputError
 from worldprobe.formats.models import read_record
+from worldprobe.lm import hub
 from worldprobe.lm.fetch import fetch_model
 from worldprobe.lm.hub import download, locate
 from worldprobe.pipeline.jobs import Jobs
@@ -66,6 +67,12 @@ def test_the_served_commit_is_taken_where_a_mirror_names_a_later_one(tmp_path, m
     assert download(PYTHIA, None, weights=False, offline=True).name == served
 
 
+def test_a_commit_that_is_whole_in_the_cache_needs_no_request(monkeypatch):
+    folder, asked = download(PYTHIA, None), []
+    monkeypatch.setattr(hub, "hf_hub_download", lambda *names, **_: asked.append(names))
+    assert (download(PYTHIA, folder.name), asked) == (folder, [])
+
+
 def test_a_partial_snapshot_is_completed(tmp_path, monkeypatch):
     whole = locate(read_record(tiny.fetched(tmp_path / "a", source=PYTHIA).record).weights)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
@@ -103,10 +110,10 @@ class GatedHub(BaseHTTPRequestHandler):
 @pytest.mark.slow
 def test_a_gated_model_is_refused_with_the_remedy_and_without_the_token(tmp_path):
     job = Jobs(tmp_path).add(FETCH_MODEL, "big")(origin=Origin(source="owner/big"))
-    with HTTPServer(("127.0.0.1", 0), GatedHub) as hub:
-        Thread(target=hub.serve_forever, daemon=True).start()
+    with HTTPServer(("127.0.0.1", 0), GatedHub) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
         variables = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_TOKEN": "hf_madeup",
             "HF_HOME": str(tmp_path),
         }
@@ -117,7 +124,7 @@ def test_a_gated_model_is_refused_with_the_remedy_and_without_the_token(tmp_path
             capture_output=True,
             text=True,
         )
-        hub.shutdown()
+        server.shutdown()
     assert "error: cannot get 'owner/big': it is gated; accept its licence" in result.stderr
     assert "hf_madeup" not in result.stdout + result.stderr
     assert "Traceback" not in result.stderr

@@ -132,6 +132,16 @@ def test_a_model_whose_joined_examples_see_each_other_is_not_joined(subjects):
     assert fastest_way(model, False).func is not joined_logits
 
 
+@pytest.mark.parametrize("tuning", [False, True])
+def test_llama_4_is_joined_only_if_no_query_is_scaled_by_its_place(tmp_path, tuning):
+    changes = {"layer_types": ["full_attention"] * 2, "attention_chunk_size": None}
+    source = tiny.shrunk(
+        tmp_path / "model", "llama4_text", attn_temperature_tuning=tuning, **changes
+    )
+    model = load_model(tiny.fetched(tmp_path / "record", source=source))
+    assert fastest_way(model, False).func is (packed_logits if tuning else joined_logits)
+
+
 def test_recomputing_begins_after_the_hook_that_moves_a_blocks_inputs(subjects, splits):
     class Counting(ModelHook):
         calls = 0

@@ -1,16 +1,12 @@
 """Finding a model's files, in a folder, in the Hub's cache or on the Hub."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import (
-    EntryNotFoundError,
-    GatedRepoError,
-    HFValidationError,
-    RevisionNotFoundError,
-)
+from huggingface_hub.errors import GatedRepoError, HFValidationError, RevisionNotFoundError
 from safetensors import SafetensorError, safe_open
 
 from worldprobe.errors import InputError
@@ -23,8 +19,9 @@ _OTHER_COPIES = ["*/*", "consolidated*"]
 
 def _served(source: str, revision: str | None) -> str | None:
     """The commit that `from_pretrained` would load. A mirror may name a later one than it holds."""
-    with suppress(EntryNotFoundError):  # an adapter has no config.json
-        return Path(hf_hub_download(source, "config.json", revision=revision)).parent.name
+    if not re.fullmatch("[0-9a-f]{40}", revision or ""):
+        with suppress(Exception):  # an adapter has no config.json, and any other fault will recur
+            return Path(hf_hub_download(source, "config.json", revision=revision)).parent.name
     return revision
 
 

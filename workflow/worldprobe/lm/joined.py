@@ -23,11 +23,14 @@ def may_join(model: LanguageModel) -> bool:
 
     A card keeps the two passes of a `Prefix`, whose attention transformers chooses the kernel for.
     """
+    config = model.config.get_text_config()
     return (
         model.device.type == "cpu"
         and has_plain_cache(model)
         and model.is_backend_compatible()
-        and model.config.get_text_config()._attn_implementation == "sdpa"
+        and config._attn_implementation == "sdpa"
+        # Llama 4 scales a query by its place in the whole sequence, from the 8,192nd on.
+        and not getattr(config, "attn_temperature_tuning", False)
         and not any(layer.is_sliding for layer in DynamicCache(config=model.config).layers)
     )
 
