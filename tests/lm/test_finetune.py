@@ -95,6 +95,18 @@ def test_with_dropout_the_fast_pass_is_pefts_for_the_same_draws(subjects, splits
     assert (fast - drawn(0)).norm() < 0.02 * fast.norm() < 0.2 * (fast - other).norm()
 
 
+@pytest.mark.parametrize("rate", [0.05, 0.5, 0.9])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(subjects, rate):
+    layer = with_lora(subjects["llama"], dropout=rate).model.layers[0].mlp.up_proj
+    dropout, ones = layer.lora_dropout["default"], torch.ones(100_001, 5)
+    assert torch.equal(dropout(ones), ones)  # outside training
+    left = dropout.train()(ones)
+    assert left.unique().tolist() == pytest.approx([0, 1 / (1 - rate)], rel=1e-3)
+    fours = (left == 0).flatten()[:-1].view(-1, 4).float()
+    assert fours.mean(0).tolist() == pytest.approx([rate] * 4, abs=0.005)
+    torch.testing.assert_close(fours.T.corrcoef(), torch.eye(4), atol=0.015, rtol=0)
+
+
 @pytest.mark.parametrize("on_a_card", [False, True])
 def test_recomputing_keeps_the_shared_prefix_and_the_gradient_and_saves_memory(
     subject, splits, on_a_card, monkeypatch

@@ -38,6 +38,19 @@ class _Adapted(torch.autograd.Function):
         return (gradient @ weight).addmm_(of_low, a), of_low.T @ x, gradient.T @ low, None, None
 
 
+class _Dropout(torch.nn.Dropout):
+    """On a processor, torch draws a number for each element. Here one number decides for four."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or input.device.type != "cpu":
+            return super().forward(input)
+        numbers = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = numbers.view(torch.int16)[: input.numel()].view(input.shape)
+        dropped = min(round(self.p * 2**16), 2**16 - 1)
+        kept = torch.ge(draws, dropped - 2**15, out=input.new_empty(input.shape))
+        return input * kept.div_(1 - dropped / 2**16)
+
+
 def _forward(layer: LoraLayer, x: Tensor) -> Tensor:
     base, dropout = layer.base_layer, layer.lora_dropout["default"]
     rows = x.flatten(0, -2)
@@ -78,6 +91,9 @@ def add_lora(model: LanguageModel, settings: Finetune) -> LanguageModel:
         remedy = f"set `finetune.dropout: 0`, or {remedy}"
     with refusing(f"LoRA cannot be added to this {model.config.model_type} model", remedy):
         adapted = get_peft_model(model, config)
+    for layer in model.modules():
+        if settings.dropout and isinstance(layer, LoraLayer):
+            layer.lora_dropout["default"] = _Dropout(settings.dropout).train(layer.training)
     # Over several devices, hooks on the inner layers move the inputs, so those must be called.
     if len({p.device for p in model.parameters()}) == 1:
         for layer in model.modules():
