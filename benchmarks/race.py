@@ -70,15 +70,19 @@ def race(sides: Sides, repeats: int = REPEATS, counts: bool = False) -> list[dic
     """A row for each baseline. Each side counts with its fastest repeat, which leaves out warm-up.
 
     With `counts`, a further turn that is not timed gives our share of the machine's matrix rate.
+    That is the best seen after any turn, since a shared machine's rate changes severalfold.
     """
     seconds: dict[str, float] = {}
     known: dict[str, Side] = {}
-    results, peak = {}, 0
+    results, peak, rates = {}, 0, [0.0]
 
     def run(name: str) -> None:
         began = time.perf_counter()
         results[name] = known[name]().cpu()  # which waits for a GPU
         seconds[name] = min(time.perf_counter() - began, seconds.get(name, float("inf")))
+        if counts:
+            matrix_rate.cache_clear()
+            rates.append(matrix_rate())
 
     for name, side in sides:
         known[name] = side
@@ -86,14 +90,15 @@ def race(sides: Sides, repeats: int = REPEATS, counts: bool = False) -> list[dic
         peak = peak or peak_mb()
     for name in list(known) * (repeats - 1):
         run(name)
-    share = operations(known["ours"]) / seconds["ours"] / matrix_rate() if counts else None
+    rate = operations(known["ours"]) / seconds["ours"] if counts else None
     return [
         {
             "baseline": name,
             "ours_seconds": seconds["ours"],
             "baseline_seconds": seconds[name],
             "speedup": seconds[name] / seconds["ours"],
-            "matrix_share": share,
+            "gflops": rate and rate / 1e9,
+            "matrix_share": rate and rate / max(rates),
             "peak_mb": peak,
             "difference": difference(results["ours"], results[name]),
         }
