@@ -8,7 +8,7 @@ datasets:
     moved: 1 # objects that the goal moves
     plan_length: [1, 4]
     variants: [base]
-    wording: short # a one-line instruction, and answers like "Grab key."
+    wording: terse # lists in place of sentences, which halves the tokens
     train: 2080
     probe: 600
     validation: 150
@@ -19,7 +19,9 @@ datasets:
       - {share: 0.15, containers: 2}
 
 models:
-  smollm2-135m: {source: HuggingFaceTB/SmolLM2-135M-Instruct}
+  smollm2-135m:
+    source: HuggingFaceTB/SmolLM2-135M-Instruct
+    chat_template: "" # plain text; remove this line to use a model's chat template
 
 experiments:
   - dataset: gripper-small

@@ -116,7 +116,7 @@ class Survey(Assumptions):
         problems = _some_problems(dataset)
         states = [world.start(problem) for problem in problems]
         characters = mean(len(render(world.describe(problem))[0]) for problem in problems)
-        answer = sum(dataset.plan_length) * (2 if dataset.wording == "short" else 4)
+        answer = sum(dataset.plan_length) * (4 if dataset.wording == "full" else 2)
         counts = Counter[str]()
         for state in states:
             counts.update({kind: len(names) for kind, names in world.entities(state).items()})

@@ -94,8 +94,8 @@ class Dataset(Sampling, frozen=True):
     """Actions of the optimal plan. Each length has an equal share."""
     variants: Some[str] | None = None
     """Text variants, in equal shares (all if unset): `base`, `lexical`, `partial`, `history`."""
-    wording: Literal["full", "short"] = "full"
-    """`short` has a one-line instruction, no closing question, and answers like `Grab key.`"""
+    wording: Literal["full", "short", "terse"] = "full"
+    """`short` has a one-line instruction and answers like `Grab key.` `terse` has none, and lists the contents."""
     instruction: str | None = None
     """Your own instruction text. An empty string means none."""
     detours: Annotated[Share, Field(lt=1)] = 0.0

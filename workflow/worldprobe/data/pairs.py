@@ -173,7 +173,7 @@ class Pairing(Pairs):
         return current(self.world, json.loads(episode.problem))
 
     def _say(self, actions: Iterable[str]) -> tuple[str, ...]:
-        return tuple(self.world.say(action, self.dataset.wording == "short") for action in actions)
+        return tuple(self.world.say(action, self.dataset.wording != "full") for action in actions)
 
     def _side(self, episode: Episode, state: Any, fact: Predicate | None) -> Side:
         start = self.world.start(json.loads(episode.problem))

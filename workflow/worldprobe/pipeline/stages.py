@@ -79,7 +79,11 @@ FINETUNE = Stage(
 PLAN = Stage("plan", "lm.running.plan", lambda: plan, "model", computes=True, revision=1)
 JUDGE = Stage("judge", "data.judging", lambda: judge, "data", ignores=_NOT_TEXT)
 LABEL = Stage(
-    "label", "data.labels", lambda: label, "data", ignores=(*_NOT_RULES, "replace/wording.py")
+    "label",
+    "data.labels",
+    lambda: label,
+    "data",
+    ignores=(*_NOT_RULES, "replace/wording.py", "replace/terse.py"),
 )
 DUMP_ACTIVATIONS = Stage(
     "dump_activations",

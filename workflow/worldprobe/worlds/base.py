@@ -127,7 +127,7 @@ class World(ABC, Generic[S]):
     short_instruction: str | None = None
     """Takes the place of `instruction` under `wording: short`."""
     question: str = ""
-    """Follows the problem's text, except under `wording: short`."""
+    """Follows the problem's text, except under `wording: short` or `terse`."""
     variants: Sequence[str] = ("base",)
     """The kinds of problem that `sample` can draw. A dataset has them in equal shares."""
     stop: str = "Done."
@@ -173,6 +173,10 @@ class World(ABC, Generic[S]):
     def instances(self) -> Mapping[str, Iterable[S]]:
         """States for the audit to start from, under a description of their size, smallest first."""
 
+    def tersely(self) -> "World[S]":
+        """The same world as `wording: terse` has it, if its problems can be told in fewer words."""
+        return self
+
     def entities(self, state: S) -> Mapping[str, Sequence[str]]:
         """The candidates of choices and sets, by kind. No action changes them."""
         return {}
@@ -181,7 +185,7 @@ class World(ABC, Generic[S]):
         """The sentence for an action. It starts with the verb.
 
         Args:
-            short: Whether the dataset has `wording: short`.
+            short: Whether the dataset has `wording: short` or `terse`.
         """
         return f"{action[0].upper()}{action[1:]}."
 

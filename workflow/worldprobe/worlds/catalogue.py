@@ -30,6 +30,8 @@ class WorldRef(BaseModel, frozen=True):
     """The name of a built-in world, or the path of a file."""
     templates: str | None = None
     problems: tuple[str, ...] = ()
+    terse: bool = False
+    """Whether the dataset has `wording: terse`."""
     recorded: bool = False
     """Whether the file is a recording of texts. `kinds` is then the dataset's."""
     kinds: dict[str, Kind] = {}
@@ -60,9 +62,19 @@ def _files_named_in(option: object) -> Iterator[Path]:
         yield Path(option)
 
 
+def named_by(dataset: Dataset) -> WorldRef:
+    """The dataset's world, without the digests of its files."""
+    return WorldRef(
+        name=dataset.world,
+        templates=dataset.templates,
+        problems=dataset.problems,
+        terse=dataset.wording == "terse",
+    )
+
+
 def reference(dataset: Dataset) -> WorldRef:
     """The dataset's world, with its files as they are now."""
-    ref = WorldRef(name=dataset.world, templates=dataset.templates, problems=dataset.problems)
+    ref = named_by(dataset)
     load_world(ref)
     if ref.name.endswith(".py"):
         options = [dataset.options, *(lesson.options for lesson in dataset.curriculum)]
@@ -92,7 +104,8 @@ def load_world(world: WorldRef | str) -> World[Any]:
         return _pddl_files(ref).load()
     if ref.templates or ref.problems:
         raise InputError(f"`templates` and `problems` are for a PDDL domain, not for {ref.name}")
-    return BUILT_IN.get(ref.name) or scripts.load(Path(ref.name)).world
+    found = BUILT_IN.get(ref.name) or scripts.load(Path(ref.name)).world
+    return found.tersely() if ref.terse else found
 
 
 def _pddl_files(ref: WorldRef) -> pddl.Files:

@@ -24,7 +24,7 @@ def _named_by(dataset: Dataset) -> WorldRef:
         return WorldRef(name=dataset.recorded, recorded=True, kinds=dataset.kinds)
     if dataset.world in TASKS:
         return WorldRef(name=dataset.world, options=dataset.options)
-    return WorldRef(name=dataset.world, templates=dataset.templates, problems=dataset.problems)
+    return worlds.named_by(dataset)
 
 
 def load_task(source: Dataset | WorldRef | str) -> Task[Any]:

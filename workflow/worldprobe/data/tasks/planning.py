@@ -31,11 +31,15 @@ WORDING = ("world", "templates", "problems", "wording", "instruction")
 
 def make_episode(world: World[Any], problem: Problem, dataset: Dataset, name: str) -> Episode:
     """The problem's prompt and gold answer, in the dataset's wording and under this name."""
-    short = dataset.wording == "short"
+    short = dataset.wording != "full"
     state = play.current(world, problem)
     plan = gold_plan(world, state, dataset.detours, Random(f"{dataset.seed} {name}"))
     text, spans = render(world.describe(problem))
-    instruction = (short and world.short_instruction) or world.instruction
+    instruction = {
+        "full": world.instruction,
+        "short": world.short_instruction or world.instruction,
+        "terse": "",
+    }[dataset.wording]
     said, start = [], 0
     for action in plan:
         sentence = world.say(action, short)

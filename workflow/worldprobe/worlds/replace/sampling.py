@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from math import prod
 from random import Random
-from string import ascii_uppercase
 from typing import Any
 
 from worldprobe.errors import InputError, unknown
@@ -80,7 +79,7 @@ def _shape(options: Mapping[str, Any], wording: Wording) -> tuple[int, int]:
             raise InputError("this world is a row: set `containers`, not `grid`")
         return 1, options["containers"]
     rows, columns = options["grid"]
-    if options["containers"] not in (None, rows * columns) or rows * columns > len(ascii_uppercase):
+    if options["containers"] not in (None, rows * columns) or rows * columns > len(wording.letters):
         raise InputError("this world is a grid of at most 26 rooms: set `grid`, not `containers`")
     return rows, columns
 
@@ -88,10 +87,10 @@ def _shape(options: Mapping[str, Any], wording: Wording) -> tuple[int, int]:
 def _containers(rng: Random, wording: Wording, count: int, letters: str) -> list[str]:
     kinds = rng.choices(wording.container_kinds, k=count)
     if letters == "shuffled":
-        drawn = rng.sample(ascii_uppercase[: max(count, 5)], count)
+        drawn = rng.sample(wording.letters[: max(count, 5)], count)
     else:
-        drawn = [ascii_uppercase[kinds[:i].count(kind)] for i, kind in enumerate(kinds)]
-    return [f"{kind} {letter}" for kind, letter in zip(kinds, drawn, strict=True)]
+        drawn = [wording.letters[kinds[:i].count(kind)] for i, kind in enumerate(kinds)]
+    return [f"{kind} {letter}".lstrip() for kind, letter in zip(kinds, drawn, strict=True)]
 
 
 def _goal(rng: Random, initial: list[list[str]], moved: list[str]) -> list[list[str]]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
+from string import ascii_uppercase
 
 from worldprobe.worlds.base import Problem
 from worldprobe.worlds.replace import nouns
@@ -32,6 +33,8 @@ class Wording:
     modifiers: tuple[tuple[str, ...], ...]
     colorful: bool
     grid: tuple[int, int] | None = None
+    letters: str = ascii_uppercase
+    """They tell containers of one kind apart."""
 
     def say(self, action: str, short: bool) -> str:
         verb, _, rest = action.partition(" ")
@@ -51,9 +54,7 @@ class Wording:
         yield f"\nDesired {self.situation}:"
         wanted = (problem.get("goal_colors", {}),)
         yield from self._contents(problem["containers"], problem["goal"], wanted, rng)
-        kept = [name for names in (*problem["initial"], held) for name in names]
-        for name in (name for names in problem["goal"] for name in names):
-            kept.remove(name)
+        kept = kept_in_hand(problem)
         if tells_hand or wanted[0].keys() & kept:
             yield from _hand(kept, wanted)
         if problem.get("history"):
@@ -83,6 +84,14 @@ class Wording:
         yield f" You {before}"
         yield name if verb == "move" else Mention(name)
         yield rest[len(name) :] + after
+
+
+def kept_in_hand(problem: Problem) -> list[str]:
+    """The objects that the goal puts into no container."""
+    kept = [name for names in (*problem["initial"], problem.get("held", [])) for name in names]
+    for name in (name for names in problem["goal"] for name in names):
+        kept.remove(name)
+    return kept
 
 
 def _listed(

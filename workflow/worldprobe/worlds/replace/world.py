@@ -17,6 +17,7 @@ from worldprobe.worlds.replace import (
     wording,
 )
 from worldprobe.worlds.replace.state import COLORS, COMPASS, HAND, LINE, Grid, State, solved, step
+from worldprobe.worlds.replace.terse import Terse
 
 LONGEST_HISTORY = 3
 
@@ -39,6 +40,9 @@ class Replace(World[State]):
         self.instruction, self.short_instruction = text.instruction, text.short_instruction
         self.defaults = sampling.defaults(text)
         self.predicates = predicates.WITH_PAINT if paints else predicates.WITHOUT_PAINT
+
+    def tersely(self) -> "Replace":
+        return Replace(self.name, Terse.of(self.text), self.audited, self.paints)
 
     def sample(self, rng: Random, variant: str, options: Mapping[str, Any]) -> Problem:
         problem = sampling.sample(rng, variant, options, self.text, self.paints)
@@ -130,7 +134,9 @@ class Replace(World[State]):
 
     def _all_states(self, grid: Grid, count: int) -> Iterator[State]:
         cells = range(grid.rows * grid.columns)
-        names = tuple(f"{self.text.container_kinds[0]} {chr(ord('A') + i)}" for i in cells)
+        names = tuple(
+            f"{self.text.container_kinds[0]} {self.text.letters[i]}".lstrip() for i in cells
+        )
         layouts = list(product([(place,) for place in (HAND, *cells)], repeat=count))
         colorings = list(product(COLORS[:2] if self.paints else [None], repeat=count))
         # A second naming shows that no abstraction but raw depends on the containers' names.
