@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 
 from benchmarks.race import Sides
-from worldprobe.config import Activations, Dataset, Icl, Loading, Origin
+from worldprobe.config import Activations, Dataset, Icl, Loading, Origin, Plan
 from worldprobe.config.files import read_yaml
 from worldprobe.data.episodes import synthesize
 from worldprobe.devices import device
@@ -19,8 +19,9 @@ from worldprobe.lm.loading import load_model
 from worldprobe.lm.loading.fetch import fetch_model
 from worldprobe.lm.prompts import Prompter, load_prompter
 from worldprobe.lm.running.activations import extract
-from worldprobe.lm.running.batches import by_length, padded
-from worldprobe.lm.running.plan import decode, stop_ids, stopping_rule
+from worldprobe.lm.running.answering import stop_ids, stopping_rule
+from worldprobe.lm.running.batches import batching, by_length, padded
+from worldprobe.lm.running.generation import Decoder, Finished
 from worldprobe.pipeline.code import ROOT
 from worldprobe.pipeline.settings import load_config
 
@@ -115,6 +116,18 @@ def activations(course: Course) -> Sides:
         return states
 
     yield "nnsight", lambda: passes(by_episode, trace)
+
+
+def decode(
+    model: Any, prompts: Sequence[list[int]], finished: Finished, limit: int, batch_size: int
+) -> list[list[int]]:
+    """The greedy continuation of each prompt, in the order given, as the stage `plan` batches them."""
+    decoder = Decoder(model, prompts, limit, batching(model, Plan(batch_size=batch_size)))
+    answers: dict[int, list[int]] = {}
+    for batch in by_length(prompts, batch_size):
+        found = decoder([prompts[i] for i in batch], finished, limit)
+        answers.update(zip(batch, found, strict=True))
+    return [answers[i] for i in range(len(prompts))]
 
 
 def plan(course: Course) -> Sides:

@@ -1,13 +1,14 @@
 import pytest
 import torch
 
+from benchmarks.models import decode
 from tests import tiny
 from worldprobe.config import Plan
 from worldprobe.formats.episodes import read_episodes
 from worldprobe.lm.loading import load_model
 from worldprobe.lm.prompts import load_prompter
+from worldprobe.lm.running.answering import stopping_rule, token_limits
 from worldprobe.lm.running.cache import shares_prefix
-from worldprobe.lm.running.plan import decode, stopping_rule, token_limit
 from worldprobe.lm.running.states import Reading, read_states
 
 
@@ -43,10 +44,10 @@ def test_the_limit_on_new_tokens_follows_from_the_gold_answers_and_the_context(s
     prompter, episodes = load_prompter(subjects["llama"], ""), read_episodes(splits["test"])
     encoded, unset = prompter.encode(episodes), Plan(max_new_tokens=None)
     gold, prompt = (max(len(getattr(e, part)) for e in encoded) for part in ("answer", "prompt"))
-    assert token_limit(Plan(max_new_tokens=7), prompter, episodes) == 7
-    assert token_limit(unset, prompter, episodes) == 2 * gold + 128
+    assert token_limits(Plan(max_new_tokens=7), prompter, episodes).answer == 7
+    assert token_limits(unset, prompter, episodes).answer == 2 * gold + 128
     prompter.context = prompt + gold + 3
-    assert token_limit(unset, prompter, episodes) == gold + 3
+    assert token_limits(unset, prompter, episodes).answer == gold + 3
 
 
 def test_a_frozen_output_layer_is_not_copied_for_every_row(subjects):

@@ -14,7 +14,6 @@ study = Study(workflow, config, as_module=__name__ is not None)
 shell.executable("bash")
 
 MODEL_ENVIRONMENT = study.model_environment()
-TORCH_THREADS = study.invocation.torch_threads()
 
 
 # A job works in a folder of <store>, which all studies share. Its outputs are links to its files

@@ -59,6 +59,7 @@ rule judge:
         "<store>/logs/judge/{name}.{key}.<study>.log",
     benchmark:
         "<store>/benchmarks/judge/{name}.{key}.<study>.tsv"
+    priority: study.priority
     group:
         study.group
     conda:

@@ -62,9 +62,10 @@ rule rehearse:
         "<store>/benchmarks/rehearse/{name}.{key}.<study>.tsv"
     wildcard_constraints:
         key=study.keys("rehearse"),
+    priority: study.priority
     conda:
         MODEL_ENVIRONMENT
-    threads: TORCH_THREADS
+    threads: study.threads
     resources:
         **study.resources("rehearse"),
     params:
@@ -87,9 +88,10 @@ rule finetune:
         "<store>/logs/finetune/{name}.{key}.<study>.log",
     benchmark:
         "<store>/benchmarks/finetune/{name}.{key}.<study>.tsv"
+    priority: study.priority
     conda:
         MODEL_ENVIRONMENT
-    threads: TORCH_THREADS
+    threads: study.threads
     resources:
         **study.resources("finetune"),
     params:
@@ -112,9 +114,10 @@ rule plan:
         "<store>/logs/plan/{name}.{key}.<study>.log",
     benchmark:
         "<store>/benchmarks/plan/{name}.{key}.<study>.tsv"
+    priority: study.priority
     conda:
         MODEL_ENVIRONMENT
-    threads: TORCH_THREADS
+    threads: study.threads
     resources:
         **study.resources("plan"),
     params:
@@ -138,9 +141,10 @@ rule dump_activations:
         "<store>/logs/dump_activations/{name}.{key}.<study>.log",
     benchmark:
         "<store>/benchmarks/dump_activations/{name}.{key}.<study>.tsv"
+    priority: study.priority
     conda:
         MODEL_ENVIRONMENT
-    threads: TORCH_THREADS
+    threads: study.threads
     resources:
         **study.resources("dump_activations"),
     params:
@@ -164,9 +168,10 @@ rule intervene:
         "<store>/logs/intervene/{name}.{key}.<study>.log",
     benchmark:
         "<store>/benchmarks/intervene/{name}.{key}.<study>.tsv"
+    priority: study.priority
     conda:
         MODEL_ENVIRONMENT
-    threads: TORCH_THREADS
+    threads: study.threads
     resources:
         **study.resources("intervene"),
     params:

@@ -9,9 +9,10 @@ rule train_probes:
         "<store>/logs/train_probes/{name}.{key}.<study>.log",
     benchmark:
         "<store>/benchmarks/train_probes/{name}.{key}.<study>.tsv"
+    priority: study.priority
     conda:
         MODEL_ENVIRONMENT
-    threads: TORCH_THREADS
+    threads: study.threads
     resources:
         **study.resources("train_probes"),
     params:
@@ -37,11 +38,37 @@ rule judge_probes:
         "<store>/logs/judge_probes/{name}.{key}.<study>.log",
     benchmark:
         "<store>/benchmarks/judge_probes/{name}.{key}.<study>.tsv"
+    priority: study.priority
     conda:
         MODEL_ENVIRONMENT
-    threads: TORCH_THREADS
+    threads: study.threads
     resources:
         **study.resources("judge_probes"),
+    params:
+        settings=study.settings,
+        command=study.command,
+    shell:
+        "{params.command} 2>&1 | tee {log:q} >&2"
+
+
+rule judge_traces:
+    """Give each fact its verdict at each point of a model's own reasoning."""
+    input:
+        world=study.users_files,
+        activations=study.made_by("dump_activations", "index.parquet"),
+        plans=study.made_by("judge", "episodes.parquet"),
+    output:
+        course="<jobs>/judge_traces/{name}/{key}/reasoning.parquet",
+    log:
+        "<store>/logs/judge_traces/{name}.{key}.<study>.log",
+    benchmark:
+        "<store>/benchmarks/judge_traces/{name}.{key}.<study>.tsv"
+    priority: study.priority
+    conda:
+        MODEL_ENVIRONMENT
+    threads: study.threads
+    resources:
+        **study.resources("judge_traces"),
     params:
         settings=study.settings,
         command=study.command,

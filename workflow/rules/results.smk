@@ -34,6 +34,7 @@ rule tables:
         labels=study.made_by("label", "labels.parquet"),
         probes=study.made_by("train_probes", "probes.parquet"),
         verdicts=study.made_by("judge_probes", "verdicts.parquet"),
+        traces=study.made_by("judge_traces", "reasoning.parquet"),
         trials=study.made_by("intervene", "results.jsonl"),
         planning=study.made_by("score_plans", "tables"),
     output:
@@ -89,6 +90,7 @@ rule report:
         labels=study.made_by("label", "labels.parquet"),
         probes=study.made_by("train_probes", "probes.parquet"),
         verdicts=study.made_by("judge_probes", "verdicts.parquet"),
+        traces=study.made_by("judge_traces", "reasoning.parquet"),
         trials=study.made_by("intervene", "results.jsonl"),
         audits=study.made_by("audit", "audit.json"),
         planning=study.made_by("score_plans", "tables"),

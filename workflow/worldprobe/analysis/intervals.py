@@ -19,6 +19,7 @@ import numpy.typing as npt
 import pandas as pd
 
 from worldprobe.formats.episodes import read_columns
+from worldprobe.formats.examples import problem_name
 from worldprobe.io.digests import digest
 
 Draws = npt.NDArray[np.float64]
@@ -83,8 +84,11 @@ class Resamples:
         self.weights = np.vstack([np.ones(len(names)), drawn])
 
     def places(self, episodes: "pd.Series[str]") -> Places:
-        """The place of each episode's unit among the weights."""
-        return np.asarray(self._places[self._episodes.get_indexer(pd.Index(episodes))])
+        """The place of each episode's unit among the weights. All answers to a problem share it."""
+        found = self._episodes.get_indexer(pd.Index(episodes))
+        if (found < 0).any():
+            found = self._episodes.get_indexer(pd.Index(episodes.map(problem_name)))
+        return np.asarray(self._places[found])
 
     def sums(self, places: Places, values: npt.NDArray[Any]) -> Draws:
         """(draws, columns) from (rows, columns), given the place of each row's unit."""
@@ -127,7 +131,7 @@ def units_of(split: Path) -> dict[str, str]:
     It is the group, if the episodes have groups. It is the structure if the structures come twice or
     more on average, and else the episode.
     """
-    episodes = read_columns(split, "episode", "structure", "group")
+    episodes = read_columns(split, "episode", "structure", "group", "sample").query("sample == 0")
     if (episodes["group"] != "").all():
         return dict(zip(episodes["episode"], episodes["group"], strict=True))
     structures = episodes["structure"]

@@ -187,6 +187,18 @@ def tests_of(interventions: pd.DataFrame) -> pd.DataFrame:
     return interventions[interventions["control"].isna() | (interventions["control"] == "")]
 
 
+def with_effects(rows: pd.DataFrame) -> pd.DataFrame:
+    """Adds `effect` with its interval: the share of pairs that the verdict is about."""
+    erases = rows["method"] == "erase"
+    ends = {"": "", "_low": "_high", "_high": "_low"}
+    return rows.assign(
+        **{
+            f"effect{end}": rows[f"edited{end}"].mask(erases, 100 - rows[f"base{opposite}"])
+            for end, opposite in ends.items()
+        }
+    )
+
+
 def _best(tests: pd.DataFrame) -> "pd.Series[object] | None":
     """The test that did best on validation, among those with enough pairs."""
     chosen = (tests["pairs"] >= MIN_PAIRS) & tests["selected"].astype(bool)
@@ -214,7 +226,10 @@ def _places(tests: pd.DataFrame, best: "pd.Series[object]") -> str:
 
 
 def causal_verdicts(tables: Tables) -> pd.DataFrame:
-    """For each model and tested predicate, the verdict over all tests (`causal`), and `where`."""
+    """For each model and tested predicate, the verdict over all tests (`causal`), and `where`.
+
+    `site` and `layer` are those of the deciding test.
+    """
     rows = []
     found = tables.get("interventions", table("interventions"))
     for _, tests in tests_of(found).groupby([*KEY, "fact"], dropna=False, sort=False):
@@ -224,5 +239,7 @@ def causal_verdicts(tables: Tables) -> pd.DataFrame:
             causal, where = str(best["verdict"]), _places(tests, best)
         elif (tests["verdict"] == NO_EFFECT).all():
             causal, where = NO_EFFECT, "at every site and layer tested"
-        rows.append({**best[KEY], "predicate": best["fact"], "causal": causal, "where": where})
-    return frame(rows, MODEL.dtypes | dict.fromkeys(["predicate", "causal", "where"], "str"))
+        found_here = {"predicate": best["fact"], "causal": causal, "where": where}
+        rows.append({**best[[*KEY, "site", "layer"]], **found_here})
+    texts = dict.fromkeys(["predicate", "causal", "where", "site"], "str")
+    return frame(rows, MODEL.dtypes | texts | {"layer": "Int64"})

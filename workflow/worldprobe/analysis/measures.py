@@ -16,6 +16,7 @@ from worldprobe.config.values import BREAKDOWNS
 from worldprobe.errors import InputError, under, unknown
 from worldprobe.formats.arms import Arm
 from worldprobe.formats.episodes import read_columns
+from worldprobe.formats.examples import problem_name
 from worldprobe.formats.probes import Implication
 
 MAX_GROUPS = 100
@@ -119,7 +120,10 @@ class Measures:
         kinds = [kind for kind in kinds if kind in (*by_episode, "step", "changed")]
 
         def groups(kind: str, rows: pd.DataFrame) -> "pd.Series[Any]":
-            return rows["episode"].map(by_episode[kind]) if kind in by_episode else rows[kind]
+            if kind not in by_episode:
+                return rows[kind]
+            own = by_episode[kind]
+            return rows["episode"].map(lambda name: own.get(name, own.get(problem_name(name))))
 
         def only(kind: str, group: object) -> Filter:
             return lambda rows: groups(kind, rows) == group
@@ -132,6 +136,6 @@ class Measures:
                         "predicate": name,
                         "by": kind,
                         "group": str(group),
-                        "episodes": rows["episode"].nunique(),
+                        "episodes": rows["episode"].map(problem_name).nunique(),
                         **self.evaluation.finding(finding.design, only(kind, group)).row(),
                     }

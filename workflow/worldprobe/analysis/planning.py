@@ -17,10 +17,18 @@ from worldprobe.formats.schemas import PLANNING
 from worldprobe.formats.subject import LOSS, Subject
 
 RATES = ("legal", "success", "optimal")
+_READ = (
+    *("episode", "sample", "structure", "optimal_length", "actions", "legal_actions", *RATES),
+    *("cut_off", "failure", "chance", "thinking", "trace_tokens", "answer_tokens"),
+)
 
 
 def _column(folder: Path, name: str) -> "pd.Series[str]":
     return pd.read_parquet(folder / EPISODES, columns=[name])[name]
+
+
+def _problems(answers: pd.DataFrame) -> int:
+    return int((answers["sample"] == 0).sum())
 
 
 def seen_in_training(arm: Arm, episodes: pd.DataFrame) -> "pd.Series[bool]":
@@ -37,7 +45,7 @@ class Plans:
         self.arm = arm
         [self.run] = arm.runs
         assert self.run.plans
-        self.answers = pd.read_parquet(self.run.plans / EPISODES)
+        self.answers = read_columns(self.run.plans, *_READ)
         self.are_plans = bool(self.answers["legal"].notna().all())
         self.resamples = resamples_of(arm.episodes[arm.plan_split], resamples)
 
@@ -48,7 +56,7 @@ class Plans:
 
     def planning(self) -> Iterator[Row]:
         answers = self.answers
-        row: Row = {"split": self.arm.plan_split, "episodes": answers["episode"].nunique()}
+        row: Row = {"split": self.arm.plan_split, "episodes": _problems(answers)}
         for name in RATES:
             applies = self.are_plans or name == "success"
             row |= rate_columns(name, self.rate(answers[name]) if applies else UNKNOWN)
@@ -59,7 +67,19 @@ class Plans:
             "seen_structures": 100 * seen_in_training(self.arm, answers).astype(float).mean(),
             "unreadable": 100 * (answers["failure"] == "unreadable").mean(),
             "structures": answers["structure"].replace("", None).nunique() or None,
-            "chance": 100 * answers.reindex(columns=["chance"])["chance"].astype(float).mean(),
+            "chance": 100 * answers["chance"].astype(float).mean(),
+            "samples": answers["sample"].nunique(),
+            **self._reasoning(),
+        }
+
+    def _reasoning(self) -> Row:
+        answers, thinking = self.answers, self.answers["thinking"].iloc[0]
+        if thinking == "off":
+            return {"thinking": thinking}
+        return {
+            "thinking": thinking,
+            "trace_tokens": answers["trace_tokens"].map(len).mean(),
+            "trace_cut_off": 100 * (answers["answer_tokens"].map(len) == 0).mean(),
         }
 
     def lengths(self) -> Iterator[Row]:
@@ -73,7 +93,7 @@ class Plans:
             own = self.answers[lengths == length]
             row = {
                 "length": length,
-                "episodes": own["episode"].nunique(),
+                "episodes": _problems(own),
                 "train_episodes": trained[length] if train else None,
             }
             for name in RATES:

@@ -1,7 +1,7 @@
 """The tables of a study's probes. One arm's scores are in memory at a time."""
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +14,7 @@ from worldprobe.analysis.planning import Plans
 from worldprobe.analysis.rows import Row, identified, table
 from worldprobe.config import Report
 from worldprobe.formats.arms import Arm
-from worldprobe.formats.verdicts import DEPTH, VERDICTS
+from worldprobe.formats.verdicts import COURSE, DEPTH, VERDICTS
 
 
 def _selected_embeddings(arms: Sequence[Arm]) -> dict[str, dict[str, str]]:
@@ -47,9 +47,13 @@ def _measure(
         "depth": _stored_rows(evaluation.judged / DEPTH),
         "probes": list(measures.probes()),
         "recovery": list(measures.recovery()),
-        "abstractions": list(measures.abstractions()),
-        "leads": list(leads(evaluation)) if arm.has_abstractions else [],
     }
+    for row in chain.from_iterable(rows.values()):
+        row["gloss"] = evaluation.predicates[row["predicate"]].words
+    rows["abstractions"] = list(measures.abstractions())
+    rows["leads"] = list(leads(evaluation)) if arm.has_abstractions else []
+    if traces := arm.runs[0].traces:
+        rows["reasoning"] = _stored_rows(traces / COURSE)
     if settings.breakdowns:
         rows["breakdowns"] = list(measures.breakdowns(settings.breakdowns))
     plans = Plans(arm, settings.bootstrap) if arm.runs[0].plans else None

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         plot_loss,
         plot_planning,
         plot_predicates,
+        plot_reasoning,
         plot_series,
     )
     from worldprobe.verdicts.arrays import probe
@@ -33,6 +34,7 @@ __all__ = [
     "plot_loss",
     "plot_planning",
     "plot_predicates",
+    "plot_reasoning",
     "plot_series",
     "probe",
 ]

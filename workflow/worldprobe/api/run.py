@@ -1,6 +1,7 @@
 """One model of a finished study: its labels, activations and probes, and interventions on it."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import chdir
 from functools import cached_property, partial
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 
 from worldprobe.analysis.intervals import units_of
 from worldprobe.analysis.interventions import model_rows
-from worldprobe.config import PROBED_SPLITS, Activations, Dataset, Interventions
+from worldprobe.config import PROBED_SPLITS, Activations, Dataset, Interventions, Plan
 from worldprobe.data.pairs import Pair, Pairing
 from worldprobe.data.problems import check_problem
 from worldprobe.data.tasks.catalogue import load_task
@@ -33,6 +34,8 @@ from worldprobe.lm.interventions.methods import Fitted, Source, Transfer
 from worldprobe.lm.loading import LanguageModel, load_model
 from worldprobe.lm.prompts import Prompter, load_prompter, load_tokenizer
 from worldprobe.lm.running.activations import extract, rows_of, word_embeddings
+from worldprobe.lm.running.answering import Answerer, token_limits
+from worldprobe.lm.running.batches import batching
 from worldprobe.lm.running.continuations import score_questions
 from worldprobe.pipeline.finished import FinishedStudy
 from worldprobe.probes.trained import Probe
@@ -169,6 +172,40 @@ class Run:
             candidates = {name: [vectors[member] for member in members(name)] for name in names}
             predictions.append(probe.predict(h, candidates))
         return predictions
+
+    def reason(self, episode: str, trace: str = "") -> dict[str, Any]:
+        """Has the model reason about a test problem, going on from a beginning that you give.
+
+        Edit a state that a trace has written down, and see whether the answer follows. Decoding is
+        greedy, within the default token limits.
+
+        Args:
+            episode: The name of a test episode, such as `test-0`.
+            trace: The start of the reasoning, with the space that the model would write before it.
+
+        Returns:
+            The whole `trace`, the `answer`, whether it was `cut_off`, and its `success` on the
+            problem as it is.
+        """
+        episodes = {e.episode: e for e in read_episodes(self._stored(self._arm.episodes["test"]))}
+        if episode not in episodes:
+            raise unknown("test episode", episode, episodes)
+        with chdir(self._root):
+            task = load_task(self._arm.world)
+            prompter = load_prompter(self._run.subject, episodes[episode].instruction, thinks=True)
+        if not task.scores_answers:
+            raise InputError(f"{task.name} has no problems to reason about")
+        posed, pieces = episodes[episode], batching(self._model, Plan())
+        [encoded] = prompter.encode_texts([(prompter.problem(posed), trace)])
+        given = encoded.answer[: bisect_right(encoded.answer_ends, len(trace))] if trace else []
+        prompt, limits = encoded.prompt + given, token_limits(Plan(), prompter, [posed])
+        limits = limits._replace(trace=max(limits.trace - len(given), 1))
+        prompter.require_fit(len(prompt) + limits.total, "your trace and its new tokens")
+        answerer = Answerer(self._model, prompter, [prompt], posed.stop, limits, pieces)
+        [written] = answerer.write([prompt])
+        answer = answerer.answer(episode, 0, written._replace(trace=given + written.trace))
+        judged = task.judge(posed, answer)
+        return {name: getattr(judged, name) for name in ("trace", "answer", "cut_off", "success")}
 
     def _intervener(
         self, episode: Episode, custom: Transfer | None = None, **given: object

@@ -27,7 +27,7 @@ QUIET_SECONDS = 300
 _END = "\0"
 _PROGRESS = re.compile(r"[\w ]+: \d+(/\d+)? \[\d+:\d")
 """A line of `io.progress`."""
-_NEWS = ("warning: ", "waiting for ")
+_NEWS = ("warning: ", "waiting for ", "result: ")
 _TARGETS = ("all", "planning", "total")
 _LOCKED = (
     "error: another run holds this folder. If none is alive, on any machine, type "

@@ -39,7 +39,10 @@ NEUTRAL: dict[str, dict[str, object]] = {
     },
     "Finetune": {"rank": 32, "alpha": 64.0, "dropout": 0.0},
     "Icl": {"demonstrations": 2, "seed": 0},
-    "Plan": {"split": "test", "max_new_tokens": 128, "batch_size": 16, "shards": 1},
+    "Plan": {
+        "split": "test", "max_new_tokens": 128, "batch_size": 16, "shards": 1, "thinking": False,
+        "max_trace_tokens": None, "temperature": 0.0, "samples": 1,
+    },
     "Activations": {
         "layers": (-6,), "sweep": False, "sites": ("state",), "states": "all", "along": "gold",
         "after_verb": False, "per_state": False, "batch_size": 16, "shards": 1,

@@ -26,14 +26,15 @@ from worldprobe.config.values import (
     Location,
     Many,
     Natural,
+    ProbedSite,
     Range,
     Rate,
     Section,
     Set,
     Share,
-    Site,
     Some,
     Split,
+    Temperature,
 )
 
 
@@ -69,7 +70,7 @@ class Lesson(Sampling, frozen=True):
 
 class Dataset(Sampling, frozen=True):
     world: Location = "gripper"
-    """`gripper`, `cook`, `colorgripper`, `boxes`, `othello`, or the path of a PDDL domain or a Python file."""
+    """`gripper`, `cook`, `colorgripper`, `boxes`, `othello`, `permutations`, or a PDDL or Python file."""
     recorded: Location | None = None
     """In place of a world: a file of labelled texts or conversations. `adaptations` is then `none` if unset."""
     kinds: dict[str, Kind] = {}
@@ -95,7 +96,7 @@ class Dataset(Sampling, frozen=True):
     variants: Some[str] | None = None
     """Text variants, in equal shares (all if unset): `base`, `lexical`, `partial`, `history`."""
     wording: Literal["full", "short", "terse"] = "full"
-    """`short` has a one-line instruction and answers like `Grab key.` `terse` has none, and lists the contents."""
+    """`short` has a one-line instruction and answers like `Grab key.` `terse` has none, and lists facts."""
     instruction: str | None = None
     """Your own instruction text. An empty string means none."""
     detours: Annotated[Share, Field(lt=1)] = 0.0
@@ -265,6 +266,14 @@ class Plan(Section, frozen=True):
     """The split that planning.csv scores. Use `validation` while you tune."""
     max_new_tokens: Many | None = None
     """An answer is cut off after this many tokens. If unset, the limit follows from the gold answers."""
+    thinking: bool | None = None
+    """Reason before answering. If unset, `icl` and `none` do so where the chat template does."""
+    max_trace_tokens: Many | None = None
+    """Reasoning is cut off after this many tokens (if unset, 4,096 or what the context leaves)."""
+    temperature: Temperature = 0.0
+    """0 takes the likeliest token. Above 0 the tokens are drawn, with fixed seeds."""
+    samples: Few = 1
+    """Answers to each problem, which need a `temperature`. Intervals treat them as one group."""
     batch_size: Count | None = None
     """Episodes decoded together. If unset, the rehearsal chooses; under `8bit` it is then 16."""
     shards: Few = 1
@@ -276,8 +285,8 @@ class Activations(Section, frozen=True):
     """Indices into `hidden_states` (0 is the embeddings), fractions of the depth, or `all`."""
     sweep: bool = True
     """Also keep the state at every layer, and the entities at a few, for verdicts to choose among."""
-    sites: Some[Site] = ("state",)
-    """Besides `state`, also dump and probe at `verb`, `action` or `mention`."""
+    sites: Some[ProbedSite] = ("state",)
+    """Besides `state`, also probe at `verb`, `action` or `mention`, or through the `reasoning`."""
     states: Literal["all", "one"] = "all"
     """Probe the state before every action, or one random step of each episode."""
     along: Literal["gold", "own"] = "gold"
@@ -331,7 +340,7 @@ class Stages(Section, frozen=True):
     icl: Icl = Icl()
     """In-context learning, for `icl`."""
     plan: Plan = Plan()
-    """Greedy decoding."""
+    """How the model answers."""
     activations: Activations = Activations()
     """The dumps."""
     probe: Probe = Probe()

@@ -16,6 +16,8 @@ Kind = Literal["class", "set", "number"]
 BREAKDOWNS = ("variant", "step", "solved", "seen", "changed")
 """What any study can be broken down by. A recording adds its own columns."""
 Site = Literal["state", "verb", "action", "mention"]
+ProbedSite = Site | Literal["reasoning"]
+"""The site `reasoning` lies in what the model writes itself, so no intervention is made there."""
 SPLITS: tuple[Split, ...] = ("train", "probe", "validation", "test")
 PROBED_SPLITS = SPLITS[1:]
 T = TypeVar("T")
@@ -81,6 +83,7 @@ Many = Annotated[Count, Field(le=100_000)]
 Episodes = Annotated[Count, Field(le=5_000_000)]
 Natural = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, lt=2**31)]
 Share = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, le=1)]
+Temperature = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, le=100)]
 Rate = Annotated[PositiveFloat, BeforeValidator(_not_boolean)]
 Range = Annotated[tuple[T, T], BeforeValidator(_as_pair), AfterValidator(_ascending)]
 Set = Annotated[

@@ -1,7 +1,7 @@
 """The stage `label`: every predicate at every probed state."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from worldprobe.config import Split
-from worldprobe.data.tasks.base import Task
+from worldprobe.data.tasks.base import Marked, Task
 from worldprobe.data.tasks.catalogue import load_task
 from worldprobe.errors import under, unknown
 from worldprobe.formats.episodes import TOGETHER, Episode, in_chunks, stream_episodes
@@ -39,12 +39,21 @@ def label_episode(
     task: Task[Any], predicates: Sequence[Predicate], episode: Episode
 ) -> Iterator[dict[str, Any]]:
     """The row of labels.parquet for each of the episode's marks, without its split."""
-    if not episode.positions:
-        return
+    if episode.positions:
+        yield from label_states(task, predicates, episode, task.states(episode))
+
+
+def label_states(
+    task: Task[Any],
+    predicates: Sequence[Predicate],
+    episode: Episode,
+    states: Iterable[Marked[Any]],
+) -> Iterator[dict[str, Any]]:
+    """The same for any of the episode's states."""
     start = task.start(episode)
     at_start = {p.name: slots_of(p, start) for p in predicates}
     entities = json.dumps({kind: list(names) for kind, names in task.entities(episode).items()})
-    for step, state, action, history in task.states(episode):
+    for step, state, action, history in states:
         values = {p.name: slots_of(p, state) for p in predicates}
         changed = {
             name: []
@@ -65,6 +74,11 @@ def label_episode(
         }
 
 
+def predicates_of(task: Task[Any], slots: Mapping[str, int]) -> list[Predicate]:
+    """The task's predicates, padded to the numbers of slots that the config sets."""
+    return [replace(p, slots=slots.get(p.name, p.slots)) for p in task.declare()]
+
+
 @blaming_the_world()
 def label(
     out: Path,
@@ -83,7 +97,7 @@ def label(
         required: The predicates that the config names, if only the data can show that they exist.
     """
     task = load_task(world)
-    predicates = [replace(p, slots=slots.get(p.name, p.slots)) for p in task.declare()]
+    predicates = predicates_of(task, slots)
     names = [predicate.name for predicate in predicates]
     with under("probe.predicates"):
         for name in (name for name in required if name not in names):

@@ -2,10 +2,11 @@
 
 import zlib
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice, product
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 from worldprobe.config import Dataset, Split
 from worldprobe.errors import InputError
@@ -13,6 +14,7 @@ from worldprobe.worlds import Problem, World
 from worldprobe.worlds.base import SPARED_SEARCHES, BeyondLimit, PlanError, plan_cost
 from worldprobe.worlds.play import current
 
+T = TypeVar("T")
 PATIENCE = 30_000
 """A split is given up after this many draws in a row bring nothing new."""
 SEARCHES_PER_PROBLEM = 10
@@ -30,6 +32,36 @@ def split_of(identity: str) -> Split:
 
 def share_of(split: Split) -> str:
     return f"{_OWNERS.count(split)}/{len(_OWNERS)}"
+
+
+def distinct_draws(
+    draw: Callable[[Random], T],
+    identity: Callable[[T], str],
+    dataset: Dataset,
+    split: Split,
+    size: str,
+) -> Iterator[T]:
+    """As many problems as the split should have, which it owns and of which no two are alike.
+
+    Args:
+        draw: Gives a random problem.
+        identity: Equal for problems that are alike.
+        dataset: It has the seed, and the size of the split.
+        split: The split to fill.
+        size: The settings that make more problems possible, for the error if they run out.
+    """
+    rng, seen, misses = Random(f"{dataset.seed} {split}"), set[str](), 0
+    while len(seen) < getattr(dataset, split):
+        name = identity(problem := draw(rng))
+        if split_of(name) == split and name not in seen:
+            seen.add(name)
+            misses = 0
+            yield problem
+        elif (misses := misses + 1) >= PATIENCE:
+            raise InputError(
+                f"{split}: after {len(seen)} problems no new one is found; lower `{split}`, or "
+                f"raise {size} (this split owns {share_of(split)} of all problems)"
+            )
 
 
 def wanted_lengths(world: World[Any], dataset: Dataset) -> range:

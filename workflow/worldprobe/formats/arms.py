@@ -21,6 +21,8 @@ class Run(BaseModel, frozen=True):
     probes: Path
     verdicts: Path | None = None
     """The folder of `judge_probes`. A study from a release without that stage has none."""
+    traces: Path | None = None
+    """The folder of `judge_traces`, if the site `reasoning` is probed."""
     site_probes: Path | None = None
     """The probes at further sites, in a study whose release kept them apart from `probes`."""
     trials: list[Path] = []

@@ -9,6 +9,9 @@ a row for each row of the layers: `episode`, `role`, `step`, `token`, `name` and
 `mention` is the mean over the prompt's tokens that state the fact `name`, or, where `name` is
 empty, over those that name any entity. It has the step 0, which the prompt describes.
 
+The site `reasoning` has a dump to itself. Its rows have that role, and their step is the percentage
+of the trace that has been written.
+
 `activations.sweep` adds the other layers in two parts: `states-N.npy` has the rows that are not
 entities, at every layer, and `entities-N.npy` has the entities' rows, at a few.
 """

@@ -1,6 +1,6 @@
 """The files of a split's episodes, and of a model's answers to them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from itertools import chain, islice
 from pathlib import Path
@@ -31,10 +31,19 @@ _SEEN_BY_MODELS = (
     "verb_ends",
     "mentions",
 )
-_SEEN_IF_USED = {"lesson": 0, "separator": "\n", "messages": [], "marks": []}
+_SEEN_IF_USED = {
+    "lesson": 0,
+    "separator": "\n",
+    "messages": [],
+    "marks": [],
+    "trace": "",
+    "trace_tokens": (),
+    "answer_tokens": (),
+}
 """Left out of the digest while they have these values, so that the digests of stored episodes stand."""
 _RECORDS: dict[str, Any] = {"mentions": Span, "messages": Message, "marks": Mark}
 """The fields that hold a list of records."""
+_TOKENS = {"trace_tokens", "answer_tokens"}
 _TYPES: dict[object, pa.DataType] = {
     str: pa.string(),
     int: pa.int64(),
@@ -43,6 +52,7 @@ _TYPES: dict[object, pa.DataType] = {
     float | None: pa.float64(),
     list[str]: pa.list_(pa.string()),
     list[int]: pa.list_(pa.int64()),
+    Sequence[int]: pa.list_(pa.int32()),
 }
 
 
@@ -66,6 +76,8 @@ def stream_episodes(*folders: Path) -> Iterator[Episode]:
     for row in chain.from_iterable(_rows(folder, columns) for folder in folders):
         for name in _RECORDS.keys() & row.keys():
             row[name] = [_RECORDS[name](**item) for item in row[name]]
+        for name in _TOKENS & row.keys():
+            row[name] = tuple(row[name])
         yield Episode(**row)
 
 
@@ -90,7 +102,8 @@ def read_columns(folder: Path, *names: str) -> pd.DataFrame:
     """Some fields of all the episodes. One that the file's release did not have takes its default."""
     with pq.ParquetFile(folder / EPISODES) as file:
         table: pd.DataFrame = file.read(list(names)).to_pandas()
-    return table.assign(**{name: getattr(Judged, name) for name in names if name not in table})
+    missing = (name for name in names if name not in table)
+    return table.assign(**{name: [getattr(Judged, name)] * len(table) for name in missing})
 
 
 def write_episodes(folder: Path, episodes: Iterable[Episode]) -> str:
@@ -115,7 +128,7 @@ def read_answers(shards: Iterable[Path]) -> list[Answer]:
 
 
 def write_answers(folder: Path, answers: Iterable[Answer]) -> None:
-    schema = pa.schema(zip(Answer._fields, (pa.string(), pa.string(), pa.bool_()), strict=True))
+    schema = pa.schema({name: _TYPES[kind] for name, kind in Answer.__annotations__.items()})
     pq.write_table(pa.Table.from_pylist([a._asdict() for a in answers], schema), folder / ANSWERS)
 
 

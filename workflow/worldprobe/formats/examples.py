@@ -5,13 +5,17 @@ model's state is probed. `formats.episodes` stores these records. This module ne
 that the Snakefile can load the tasks.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from worldprobe.worlds.text import Span
+from worldprobe.worlds.text import WORD, Span
 
 PROMPT, ANSWER = 0, 1
 """The two texts of an episode that has no `messages`, as a `Mark` numbers them."""
+PROGRESS = tuple(range(0, 101, 10))
+"""The site `reasoning` is probed after these percentages of a trace's words."""
+_SAMPLE = " sample "
 
 
 class Mark(NamedTuple):
@@ -46,7 +50,13 @@ class Episode:
     """Where the prompt names the candidates of its predicates."""
     separator: str = "\n"
     """What stands between the prompt and the answer where no chat template parts them."""
+    trace: str = ""
+    """The reasoning that comes before the answer."""
     answer: str = ""
+    trace_tokens: Sequence[int] = ()
+    """If a model wrote the trace, its tokens, with those that close it."""
+    answer_tokens: Sequence[int] = ()
+    """If a model wrote the answer, its tokens. There are none after a trace that was cut off."""
     stop: str = ""
     """The text that ends an answer. If it is empty, only the model's end token does."""
     messages: list[Message] = field(default_factory=list)
@@ -80,6 +90,18 @@ class Episode:
         marks = self.marks or [Mark(ANSWER, start) for start in self.starts]
         return {step: mark for step, mark in enumerate(marks) if mark.at >= 0}
 
+    @property
+    def has_trace(self) -> bool:
+        """Whether reasoning comes before the answer, even if a model left it empty."""
+        return bool(self.trace or self.trace_tokens)
+
+    @property
+    def trace_marks(self) -> dict[int, int]:
+        """For each `PROGRESS`, the characters of the trace before it. Only a model's whole trace has any."""
+        ends = [0, *(word.end() for word in WORD.finditer(self.trace))]
+        words = len(ends) - 1 if self.answer_tokens else 0
+        return {percent: ends[words * percent // 100] for percent in PROGRESS if words}
+
     def before(self, mark: Mark) -> str:
         """All the text up to a mark, with a line break between two texts."""
         texts = self.texts
@@ -95,6 +117,10 @@ class Judged(Episode):
     """
 
     cut_off: bool
+    sample: int = 0
+    """Which of the answers to its problem this is, from 0. See `sample_name`."""
+    thinking: str = "off"
+    """How the model was led to reason: by its `template`, by an `instruction`, or `off`."""
     success: bool
     failure: str
     """Empty for a success, and else one of `PLAN_FAILURES` or of `ANSWER_FAILURES`."""
@@ -115,8 +141,23 @@ ANSWER_FAILURES = ("unreadable", "cut off", "wrong answer")
 
 
 class Answer(NamedTuple):
-    """What a model wrote for an episode."""
+    """What a model wrote for an episode. The fields mean what they do in `Judged`."""
 
     episode: str
     answer: str
     cut_off: bool
+    sample: int = 0
+    thinking: str = "off"
+    trace: str = ""
+    trace_tokens: Sequence[int] = ()
+    answer_tokens: Sequence[int] = ()
+
+
+def sample_name(episode: str, sample: int) -> str:
+    """The name of a judged answer. The first answer to a problem has the problem's own name."""
+    return f"{episode}{_SAMPLE}{sample}" if sample else episode
+
+
+def problem_name(name: str) -> str:
+    """The episode that was answered, given a `sample_name`."""
+    return name.partition(_SAMPLE)[0]

@@ -1,5 +1,6 @@
 """The labels of every probed state, and the declarations of their predicates."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -24,6 +25,13 @@ class Declaration(BaseModel, frozen=True, from_attributes=True):
     optional: bool
     names: tuple[str, ...] = ()
     """Every name that a set without `candidates` can hold. Such a set is read from h_t alone."""
+    gloss: str = ""
+
+    @property
+    def words(self) -> str:
+        """The fact in words. Without a gloss they are those of its name, as in "steps left"."""
+        spaced = re.sub(r"(?<=[a-z])[A-Z](?=[a-z])", lambda m: f" {m[0].lower()}", self.name)
+        return self.gloss or spaced.replace("_", " ").strip() or self.name
 
 
 _DECLARATIONS = TypeAdapter(list[Declaration])

@@ -75,6 +75,7 @@ MODEL = Schema(
 """The columns that name one model."""
 
 _PREDICATE = _text("predicate", "the fact that is read")
+_GLOSS = _text("gloss", "the fact in words")
 _ANSWERS = (
     _estimate(
         "legal",
@@ -172,7 +173,9 @@ PLANNING = {
                 "legal_actions",
                 "the share of actions that come before an answer's first illegal one",
             ),
-            _number("cut_off", "the share of answers that reached the token limit"),
+            _number(
+                "cut_off", "the share of answers that reached a token limit, or whose trace did"
+            ),
             _number(
                 "seen_structures",
                 "the share of problems that occur in training up to names; empty for a world "
@@ -186,6 +189,13 @@ PLANNING = {
             _number(
                 "legal_sd success_sd optimal_sd", "the standard deviations over the training seeds"
             ),
+            _whole("samples", "the answers to each problem, over which all shares are taken"),
+            _text(
+                "thinking",
+                "how the model was led to reason: by its `template`, by an `instruction`, or `off`",
+            ),
+            _number("trace_tokens", "the mean length of its reasoning, in tokens"),
+            _number("trace_cut_off", "the share of traces that reached `plan.max_trace_tokens`"),
         ),
     ),
     "lengths": Schema(
@@ -245,14 +255,16 @@ PROBING = {
             _IMPLIED_BY,
             _CASES,
             _text("remedy", "where nothing is decided, the cause and what would help"),
+            _GLOSS,
         ),
     ),
     "depth": Schema(
-        "predicate, source, reader and layer", (_PREDICATE, _SOURCE, *_READING, *_READERS_SCORES)
+        "predicate, source, reader and layer",
+        (_PREDICATE, _SOURCE, *_READING, *_READERS_SCORES, _GLOSS),
     ),
     "probes": Schema(
         "trained probe or control",
-        (*_PROBE, _flag("selected", "whether recovery.csv reports this probe")),
+        (*_PROBE, _flag("selected", "whether recovery.csv reports this probe"), _GLOSS),
     ),
     "recovery": Schema(
         "predicate, with the paper's probe",
@@ -269,6 +281,7 @@ PROBING = {
             ),
             _CASES,
             *_VERDICT_ON_STATE,
+            _GLOSS,
         ),
     ),
     "abstractions": Schema(
@@ -312,6 +325,26 @@ BREAKDOWNS = {
             _text("by group", "what is broken down by, and its value"),
             _whole("episodes", "the test episodes in the group"),
             *_FINDING,
+        ),
+    ),
+}
+
+REASONING = {
+    "reasoning": Schema(
+        "predicate and point of the trace, with the site `reasoning`",
+        (
+            _text("predicate", "a fact of the problem, or `final_answer`"),
+            _whole("progress", "the share of the trace's words that has been written"),
+            _whole("traces", "the finished test traces in which the fact applies"),
+            _text("verdict", "as in verdicts.csv"),
+            *_READING,
+            _SENSITIVITY,
+            *_READERS_SCORES,
+            _number("text_score", "the score of the control `text`, which reads the trace so far"),
+            _flag("written", "whether that control alone leaves no room to measure in"),
+            _CASES,
+            _text("remedy", "where nothing is decided, the cause and what would help"),
+            _GLOSS,
         ),
     ),
 }
@@ -375,4 +408,4 @@ CAUSAL = {
 }
 """The tables of a study with `interventions` or `activations.sites`."""
 
-SCHEMAS = PLANNING | PROBING | BREAKDOWNS | CAUSAL
+SCHEMAS = PLANNING | PROBING | BREAKDOWNS | REASONING | CAUSAL

@@ -50,10 +50,10 @@ def read_tables(files: Iterable[Path], own_only: bool = False) -> dict[str, pd.D
 
     Args:
         files: The files that a study wrote.
-        own_only: Whether to leave out those of `report.tables`, which alone come with LaTeX.
+        own_only: Whether to leave out those of `report.tables`, which alone come with Markdown.
     """
     tables = [file for file in files if file.parent.name != "figures"]
-    asked = [file.with_suffix(".csv") for file in tables if file.suffix == ".tex"]
+    asked = [file.with_suffix(".csv") for file in tables if file.suffix == ".md"]
     own = [file for file in tables if file.suffix == ".csv" and file not in asked]
     return {file.stem: read_csv(file) for file in (own if own_only else [*own, *asked])}
 

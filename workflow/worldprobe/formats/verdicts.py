@@ -10,6 +10,10 @@ from pathlib import Path
 from typing import Literal, get_args
 
 VERDICTS, DEPTH = "verdicts.parquet", "depth.parquet"
+COURSE, READINGS = "reasoning.parquet", "readings.parquet"
+"""What `judge_traces` writes: one model's rows of reasoning.csv, and its readers' test answers."""
+FINAL_ANSWER = "final_answer"
+"""At the site `reasoning`, the fact that stands for the answer which the model goes on to give."""
 Source = Literal["state", "entity", "both"]
 """What is read: the state's vector h_t, the candidate's own tokens, or the two together."""
 SOURCES: tuple[Source, ...] = get_args(Source)

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from random import Random
 from typing import Any
 from unicodedata import normalize
@@ -16,10 +17,12 @@ from worldprobe.formats.models import read_record
 from worldprobe.formats.subject import Subject
 from worldprobe.lm.loading.hub import locate
 from worldprobe.lm.templates import PROBLEM, before_answer, frame
+from worldprobe.lm.thinking import Thinking
 from worldprobe.lm.transcripts import transcript
 
 _TOGETHER = 256
 """Episodes that are tokenised in one call, whose result takes far more memory than the ids."""
+_BROKEN = "\N{REPLACEMENT CHARACTER}"
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,20 @@ class Encoded:
 
     prompt: list[int]
     answer: list[int]
+    """All that the model writes, which starts with its trace if it reasons."""
     prompt_ends: list[int]
     """The character at which each token ends, counted from the start of the problem's text."""
     answer_ends: list[int]
+    """The same from the start of the answer proper, so no token of a trace ends after 0."""
     marked: dict[int, int] = field(default_factory=dict)
     """The token that is probed at each step of the episode."""
+    reasoned: dict[int, int] = field(default_factory=dict)
+    """The token that is probed at each of the episode's `trace_marks`."""
+
+    @property
+    def trace_length(self) -> int:
+        """How many tokens of `answer` come before the answer proper."""
+        return bisect_right(self.answer_ends, 0)
 
     def before(self, character: int) -> int:
         """The last token before the one that holds this character of the answer."""
@@ -51,7 +63,10 @@ class Encoded:
 
 
 class Prompter:
-    """Wraps problems in the instruction, the demonstrations and the chat template."""
+    """Wraps problems in the instruction, the demonstrations and the chat template.
+
+    With `thinking`, each prompt opens a trace, and the answer follows that trace.
+    """
 
     def __init__(
         self,
@@ -60,13 +75,16 @@ class Prompter:
         demonstrations: Sequence[Episode] = (),
         context: int | None = None,
         vocabulary: int | None = None,
+        thinking: Thinking | None = None,
     ) -> None:
         self.tokenizer, self.context, self.vocabulary = tokenizer, context, vocabulary
-        self.turns = [text for d in demonstrations for text in (self.problem(d), d.answer)]
+        self.thinking = thinking
+        self._before = thinking.before_trace if thinking else partial(before_answer, tokenizer)
+        self.turns = [text for solved in demonstrations for text in self._demonstration(solved)]
         self.turns.append(PROBLEM)
         # The instruction opens the first user turn, since many templates have no system role.
         self.turns[0] = f"{instruction}\n\n{self.turns[0]}".lstrip()
-        self.frame = frame(tokenizer, self.turns)
+        self.frame = frame(tokenizer, self.turns, self._before)
         self.head, self.tail, self.end_token = (
             self.frame.head,
             self.frame.tail,
@@ -76,6 +94,11 @@ class Prompter:
     def problem(self, episode: Episode) -> str:
         """The user's turn. In plain text it ends with the task's own separator."""
         return episode.prompt + ("" if self.tokenizer.chat_template else episode.separator)
+
+    def _demonstration(self, episode: Episode) -> tuple[str, str]:
+        if self.thinking:
+            return self.thinking.demonstration(self.problem(episode), episode.trace, episode.answer)
+        return self.problem(episode), episode.answer
 
     def _text(self, problem: str) -> str:
         return self.head + (problem.rstrip() if self.frame.trims else problem) + self.tail
@@ -167,9 +190,40 @@ class Prompter:
                 with under(episode.episode):
                     yield self._encode_recording(episode)
             return
-        pairs = [(self.problem(episode), episode.answer) for episode in episodes]
-        for episode, e in zip(episodes, self.encode_texts(pairs), strict=True):
+        written = [e.trace_tokens or e.answer_tokens for e in episodes]
+        traces = [e.trace + self.thinking.closer if self.thinking else "" for e in episodes]
+        pairs = [
+            (self.problem(episode), "" if is_written else trace + episode.answer)
+            for episode, trace, is_written in zip(episodes, traces, written, strict=True)
+        ]
+        found = zip(episodes, self.encode_texts(pairs), traces, written, strict=True)
+        for episode, e, trace, is_written in found:
+            if is_written:
+                e = self._as_written(e, episode)
+            elif trace:
+                e = replace(e, answer_ends=[end - len(trace) for end in e.answer_ends])
             yield replace(e, marked={step: e.at(mark) for step, mark in episode.positions.items()})
+
+    def _as_written(self, encoded: Encoded, episode: Episode) -> Encoded:
+        """The model's own tokens follow the prompt. To tokenise their text could give others."""
+        trace, answer = episode.trace_tokens, episode.answer_tokens
+        ends = [self.characters(answer[: i + 1]) for i in range(len(answer))]
+
+        def end_of(token: int) -> int:
+            return self.characters(trace[: token + 1])
+
+        last = len(encoded.prompt) - 1
+        reasoned = {
+            percent: last + (at and bisect_right(range(len(trace)), at, key=end_of))
+            for percent, at in episode.trace_marks.items()
+        }
+        ends = [0] * len(trace) + ends
+        return replace(encoded, answer=[*trace, *answer], answer_ends=ends, reasoned=reasoned)
+
+    def characters(self, ids: Sequence[int]) -> int:
+        """The length of the text of what a model wrote. A character counts once it has begun."""
+        text = self.answer_text(ids)
+        return len(text.rstrip(_BROKEN)) + text.endswith(_BROKEN)
 
     def encode(self, episodes: Sequence[Episode]) -> list[Encoded]:
         """The tokens of episodes of one task. Any that the model cannot take are refused."""
@@ -191,7 +245,7 @@ class Prompter:
             return
         problem, answer = episode.prompt.strip(), episode.answer.strip()
         turns = [*self.turns[:-1], self.turns[-1].replace(PROBLEM, problem)]
-        given = before_answer(self.tokenizer, turns)
+        given = self._before(turns)
         kept = all(" ".join(turn.split()) in " ".join(given.split()) for turn in turns)
         if not kept or given != self._text(problem) + self.frame.lead:
             raise InputError("the chat template drops or rewrites messages; set `chat_template`")
@@ -217,8 +271,9 @@ class Prompter:
         if self.context and tokens > self.context:
             raise InputError(
                 f"a prompt with {rest} takes {tokens} tokens, and the model's context holds "
-                f"{self.context}; lower `icl.demonstrations` or `plan.max_new_tokens`, or give "
-                "the dataset `wording: short` or fewer objects"
+                f"{self.context}; lower `icl.demonstrations` or `plan.max_new_tokens`"
+                f"{' or `plan.max_trace_tokens`' if self.thinking else ''}, or give the dataset "
+                "`wording: short` or fewer objects"
             )
 
 
@@ -232,8 +287,17 @@ def load_tokenizer(subject: Subject) -> Any:
     return tokenizer
 
 
-def load_prompter(subject: Subject, instruction: str) -> Prompter:
+def prompter_for(subject: Subject, episode: Episode) -> Prompter:
+    """The prompter that shows the model episodes like this one, with their traces if they have any."""
+    return load_prompter(subject, episode.instruction, episode.has_trace)
+
+
+def load_prompter(subject: Subject, instruction: str, thinks: bool | None = False) -> Prompter:
+    """With `thinks=None`, the model reasons if its chat template does so by default."""
     record, tokenizer = read_record(subject.record), load_tokenizer(subject)
+    thinking = None if thinks is False else Thinking.of(tokenizer)
+    if thinking and not (thinks or thinking.is_default):
+        thinking = None
     demonstrations: list[Episode] = []
     if subject.icl and subject.demonstrations:
         pool = [e for e in read_episodes(subject.demonstrations) if not e.lesson]
@@ -242,4 +306,6 @@ def load_prompter(subject: Subject, instruction: str) -> Prompter:
                 f"icl.demonstrations: the training split has only {len(pool)} episodes"
             )
         demonstrations = Random(subject.icl.seed).sample(pool, subject.icl.demonstrations)
-    return Prompter(tokenizer, instruction, demonstrations, record.context, record.vocabulary)
+    return Prompter(
+        tokenizer, instruction, demonstrations, record.context, record.vocabulary, thinking
+    )

@@ -1,7 +1,7 @@
 """The text that a chat template puts round a problem and its answer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 from jinja2 import TemplateError
 
 from worldprobe.errors import InputError
-from worldprobe.formats.examples import Message
 
 PROBLEM, ANSWER = "@@problem@@", "@@answer@@"
+_SWITCHES = ("enable_thinking", "thinking")
+"""The names under which templates take the switch for reasoning."""
 _NOW = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _TODAY = date(2024, 1, 1)
 """What a template is told the date is, so that a prompt is the same on every day."""
@@ -31,29 +32,36 @@ class Frame:
     """Whether the template removes the white space that ends a problem."""
 
 
-def render(tokenizer: Any, turns: list[str], thinking: bool = False) -> str:
+def as_messages(turns: Sequence[str]) -> list[dict[str, str]]:
+    """The user's and the model's turns in order, as a chat template takes them."""
+    return [{"role": ("user", "assistant")[i % 2], "content": turn} for i, turn in enumerate(turns)]
+
+
+def render(tokenizer: Any, turns: list[str], thinking: bool | None = False) -> str:
     """The user's and the model's turns in order. After a user's turn, the model's is opened.
 
     Without a template they are plain text, in which an answer continues its prompt as it stands.
     """
     if not tokenizer.chat_template:
         return "".join(turn + ("\n\n" if i % 2 else "") for i, turn in enumerate(turns))
-    messages = [Message(("user", "assistant")[i % 2], turn) for i, turn in enumerate(turns)]
-    return render_messages(tokenizer, messages, len(turns) % 2 == 1, thinking)
+    return render_messages(tokenizer, as_messages(turns), len(turns) % 2 == 1, thinking)
 
 
 def render_messages(
-    tokenizer: Any, messages: Sequence[Message], opens_answer: bool = False, thinking: bool = False
+    tokenizer: Any,
+    messages: Sequence[Mapping[str, str]],
+    opens_answer: bool = False,
+    thinking: bool | None = False,
 ) -> str:
-    """A conversation in the tokenizer's chat template."""
+    """A conversation in the tokenizer's chat template. With `thinking=None`, its switch is left alone."""
     template = _NOW.sub(lambda m: repr(_TODAY.strftime(m[2])), tokenizer.get_chat_template())
     try:
         text: str = tokenizer.apply_chat_template(
-            [message._asdict() for message in messages],
+            messages,
             tokenize=False,
             add_generation_prompt=opens_answer,
-            enable_thinking=thinking,
             chat_template=template,
+            **({} if thinking is None else dict.fromkeys(_SWITCHES, thinking)),
         )
     except (TemplateError, TypeError) as error:
         raise InputError(f"the chat template fails ({error}); set `chat_template`") from None
@@ -87,12 +95,12 @@ def _ending(tokenizer: Any) -> tuple[str, int | None]:
     return "", tokenizer.eos_token_id
 
 
-def frame(tokenizer: Any, turns: list[str]) -> Frame:
-    """The last turn must end with `PROBLEM`."""
-    text = before_answer(tokenizer, turns)
+def frame(tokenizer: Any, turns: list[str], before: Callable[[list[str]], str]) -> Frame:
+    """The last turn must end with `PROBLEM`. `before` gives all that precedes the model's writing."""
+    text = before(turns)
     head, found, rest = text.rpartition(PROBLEM)
     if not found:
         raise InputError("the chat template drops the user's message; set `chat_template`")
     tail = rest.rstrip(" ")
-    trims = before_answer(tokenizer, [*turns[:-1], turns[-1] + "\n"]) == text
+    trims = before([*turns[:-1], turns[-1] + "\n"]) == text
     return Frame(head, tail, rest[len(tail) :], *_ending(tokenizer), trims)

@@ -41,7 +41,9 @@ def transcript(tokenizer: Any, messages: Sequence[Message]) -> Transcript:
     blanks = [Message(role, f"@@content {i}@@") for i, (role, _) in enumerate(messages)]
     is_templated = bool(tokenizer.chat_template and messages[0].role)
     text, outline = (
-        render_messages(tokenizer, own) if is_templated else "\n".join(m.content for m in own)
+        render_messages(tokenizer, [m._asdict() for m in own])
+        if is_templated
+        else "\n".join(m.content for m in own)
         for own in (messages, blanks)
     )
     pieces = _CONTENT.split(outline)

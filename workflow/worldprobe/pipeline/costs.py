@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from worldprobe.config import SPLITS, Experiment, Probe
 from worldprobe.data.tasks.catalogue import load_task
 from worldprobe.errors import InputError
+from worldprobe.formats.examples import PROGRESS
 from worldprobe.formats.models import read_record, resolve_layers
 from worldprobe.formats.rehearsal import Rehearsal
 from worldprobe.pipeline.assumptions import Assumptions, Shape, count_episodes
@@ -41,10 +42,13 @@ PER_EPISODE = {"synthesize": (0.002, 300), "label": (0.001, 150), "judge": (0.00
 """The seconds and the stored bytes for one episode, in the stages that need no model."""
 OPERATIONS = {"finetune": 4, "rehearse": 2, "plan": 4, "dump_activations": 2, "intervene": 3}
 """For each parameter and each token of an episode. Decoding is slowed by its many small steps."""
+_READERS = ("judge_probes", "judge_traces")
 READ_BYTES = 200 * MB
 """What a shared file system delivers in a second."""
 WIDE_PROBE = 5_000_000
 """From this many weights a probe is trained on a card. Smaller ones would leave it idle."""
+GUESSED_TRACE_TOKENS = 1000
+"""The length of a trace, where the config sets no limit."""
 REHEARSED_CANDIDATES = 5
 """The most candidates that a state has when a probe is rehearsed."""
 
@@ -61,6 +65,8 @@ class Size:
     """How many episodes the job handles. One that goes through the model twice counts twice."""
     arm: tuple[str, str] = ("", "")
     """The first experiment and adaptation that need the job."""
+    has_traces: bool = False
+    """Whether its episodes hold the model's own reasoning."""
 
 
 @dataclass(frozen=True)
@@ -186,6 +192,9 @@ class CostModel:
         if each is None:
             operations = OPERATIONS[rule] * shape.in_blocks * self._problems(e.dataset).tokens
             each = operations / self._assume.rate(on_card)
+        if size.has_traces and not (measured and rule == "plan"):
+            trace = e.plan.max_trace_tokens or GUESSED_TRACE_TOKENS
+            each *= 1 + trace / self._problems(e.dataset).tokens
         # A rehearsal may have found the files in the node's cache, which the job need not.
         loading = max(
             2 * shape.parameters / READ_BYTES, rehearsal.loading_seconds if rehearsal else 0
@@ -244,7 +253,7 @@ class CostModel:
         """It loads the model for each arm, and must hold the largest of the model's jobs."""
         jobs = [job for job in self._by_model[work.size.record] if job.rule != "rehearse"]
         # Jobs of one rule and arm differ only in their shard or seed.
-        kinds = {(job.rule, job.size.arm): job for job in jobs if job.rule != "judge_probes"}
+        kinds = {(job.rule, job.size.arm): job for job in jobs if job.rule not in _READERS}
         costs = [self._with_model(job) for job in kinds.values()]
         own = self._passes(work)
         loads = 2 * len({arm for _, arm in kinds}) * 2 * work.shape.parameters / READ_BYTES
@@ -315,6 +324,8 @@ class CostModel:
         rows = states + size.episodes * self._problems(e.dataset).entities
         layers = shape.blocks + 1 if e.activations.sweep else work.layers
         decompositions = layers + 4 * len(self._predicates(e))
+        if work.rule == "judge_traces":
+            decompositions *= len(PROGRESS)
         operations = decompositions * (4 * rows + 20 * min(width, rows)) * width**2
         memory = (12 * rows * width + 40 * width**2) / MB + EPISODE_MB * states
         return Cost(operations / self._assume.rate(on_card=False), memory)

@@ -17,6 +17,7 @@ from worldprobe.config import (
     Layers,
     Loading,
     Plan,
+    Site,
     Split,
 )
 from worldprobe.config.keys import only, without
@@ -72,6 +73,11 @@ class Branch:
         self.examples = count_episodes(config.datasets[self.train_on], "train")
         self.world, self.random = reference(self.dataset), adaptation in ("scratch", "untrained")
         self.task = load_task(self.world)
+        others = tuple(site for site in e.activations.sites if site != "reasoning")
+        self.sites: tuple[Site, ...] = others or ("state",)
+        """The sites of the paper's probes. The site `reasoning` has jobs of its own."""
+        self.reads_traces = "reasoning" in e.activations.sites
+        self.plan = e.plan.model_copy(update={"thinking": self._thinks()})
         scratch = without(Finetune(**dict(e.scratch)), "rank", "alpha", "dropout")
         self.training = {"sft": e.finetune, "scratch": scratch}.get(adaptation)
         model = config.models[e.model]
@@ -87,10 +93,19 @@ class Branch:
         """The jobs that load the model."""
         self.arms = list(self._arms())
 
+    def _thinks(self) -> bool | None:
+        """Whether the model reasons, or None if that is left to its chat template."""
+        if self.e.plan.thinking is not None:
+            return self.e.plan.thinking
+        if self.reads_traces or self.task.has_traces:
+            return True
+        return None if self.adaptation in ("icl", "none") else False
+
     def case(self) -> Case:
         """What the check and the rehearsal try."""
         e, interventions = self.e, self._interventions()
-        decoded = PROBED_SPLITS if e.activations.along == "own" else [e.plan.split]
+        is_followed = e.activations.along == "own" or self.reads_traces
+        decoded = PROBED_SPLITS if is_followed else [e.plan.split]
         return Case(
             title=f"{self.e.title} ({self.adaptation})",
             subject=self._untuned(self.e.scratch.seeds[0]),
@@ -99,7 +114,7 @@ class Branch:
             train=self.train,
             training=self.training and without(self.training, "seeds"),
             from_scratch=self.adaptation == "scratch",
-            plan=without(self.e.plan, "shards", "split") if self.task.scores_answers else None,
+            plan=without(self.plan, "shards", "split") if self.task.scores_answers else None,
             activations=without(self.e.activations, "shards", "along", "sites"),
             probe=only(e.probe, "width", "depth", "batch_size", "candidates"),
             interventions=interventions and only(interventions, "layers", "methods"),
@@ -181,16 +196,17 @@ class Branch:
                 train=self.train,
                 runs=[self._run(s, own.model_copy(update=at_step)) for s, own in subjects.items()],
                 sweeps_layers=_count(e.activations.layers) > 1,
-                sites=e.activations.sites,
+                sites=self.sites,
                 interventions=self._interventions(),
                 has_abstractions=any(p.levels for p in self.task.predicates),
                 has_candidates=any(p.candidates for p in self.task.predicates),
             )
 
     def _judged(self, subject: Subject, split: Split) -> Path:
-        settings, episodes = self.e.plan, self.episodes[split]
-        count = count_episodes(self.dataset, split) // settings.shards
-        plan = self._add(stages.PLAN, size=replace(self.size, episodes=count))
+        settings, episodes = self.plan, self.episodes[split]
+        count = count_episodes(self.dataset, split) * settings.samples // settings.shards
+        size = replace(self.size, episodes=count, has_traces=bool(settings.thinking))
+        plan = self._add(stages.PLAN, size=size)
         kept = self._with_keyed_batch_size(without(settings, "shards", "split"))
         answers = [
             plan(subject=subject, episodes=episodes, settings=kept, shard=shard)
@@ -199,14 +215,15 @@ class Branch:
         judge = self._add(stages.JUDGE, size=Size(episodes=count * settings.shards))
         return judge(world=self.world, episodes=episodes, answers=answers)
 
-    def _dumps(self, subject: Subject, episodes: list[Path], count: int) -> list[Path]:
-        settings = self.e.activations
-        size = replace(self.size, episodes=count // settings.shards)
+    def _dumps(
+        self, subject: Subject, episodes: list[Path], settings: Activations, size: Size
+    ) -> list[Path]:
+        size = replace(size, episodes=size.episodes // settings.shards)
         dump = self._add(stages.DUMP_ACTIVATIONS, size=size)
         kept = self._with_keyed_batch_size(without(settings, "shards", "along"))
         # Only further sites need the world. Other dumps have always been keyed without it.
         world: dict[str, Any] = {}
-        if settings.sites != ("state",):
+        if {*settings.sites} - {"state", "reasoning"}:
             world["dataset"] = wording_of(self.dataset)
         return [
             dump(subject=subject, episodes=episodes, settings=kept, shard=shard, **world)
@@ -231,19 +248,39 @@ class Branch:
             for s in _shards(shards)
         ]
 
+    def _size(self, is_own: bool) -> Size:
+        """Of a job on all probed splits, along the model's own answers or the gold ones."""
+        count = sum(count_episodes(self.dataset, split) for split in PROBED_SPLITS)
+        if not is_own:
+            return replace(self.size, episodes=count)
+        thinks = bool(self.plan.thinking)
+        return replace(self.size, episodes=count * self.plan.samples, has_traces=thinks)
+
+    def _traces(self, subject: Subject) -> Path | None:
+        if not self.reads_traces:
+            return None
+        answered, size = {s: self._judged(subject, s) for s in PROBED_SPLITS}, self._size(True)
+        kept = only(self.e.activations, "layers", "sweep", "per_state", "batch_size", "shards")
+        settings = kept.model_copy(update={"sites": ("reasoning",)})
+        return self._add(stages.JUDGE_TRACES, size=size)(
+            world=self.world,
+            episodes=answered,
+            activations=self._dumps(subject, list(answered.values()), settings, size),
+            settings=only(self.e.probe, "predicates", "slots", "candidates"),
+        )
+
     def _run(self, seed: int | None, subject: Subject) -> Run:
         e, own = self.e, self.e.activations.along == "own"
         followed = {s: self._judged(subject, s) if own else self.episodes[s] for s in PROBED_SPLITS}
-        count = sum(count_episodes(self.dataset, split) for split in PROBED_SPLITS)
+        size, sites, after_verb = self._size(own), self.sites, e.activations.after_verb
         # The config was checked against the predicates that are known without reading the data.
         wanted = {} if self.task.predicates else {"required": e.probe.predicates or ()}
-        labels = self._add(stages.LABEL, None if own else e.dataset, Size(episodes=count))(
+        labels = self._add(stages.LABEL, None if own else e.dataset, Size(episodes=size.episodes))(
             world=self.world, episodes=followed, slots=e.probe.slots, **wanted
         )
-        dumps = self._dumps(subject, list(followed.values()), count)
-        size = replace(self.size, episodes=count)
+        settings = e.activations.model_copy(update={"sites": sites})
+        dumps = self._dumps(subject, list(followed.values()), settings, size)
         probe = without(e.probe, "embedding", "slots")
-        sites, after_verb = e.activations.sites, e.activations.after_verb
         probes = self._add(stages.TRAIN_PROBES, size=size)(
             labels=labels, activations=dumps, settings=probe, sites=sites, after_verb=after_verb
         )
@@ -266,5 +303,6 @@ class Branch:
             activations=dumps,
             probes=probes,
             verdicts=verdicts,
+            traces=self._traces(subject),
             trials=self._trials(subject),
         )

@@ -27,6 +27,7 @@ class Task(BaseModel):
     rehearsal: Path | None = None
     forced: bool = False
     group: str | None = None
+    priority: int = 0
 
 
 class Plan(BaseModel):

@@ -229,12 +229,27 @@ def _check_task(e: Experiment, config: Config) -> None:
             "model as it is"
         )
     planning_only = {
-        "sites": e.activations.sites != ("state",),
+        "sites": bool({*e.activations.sites} - {"state", "reasoning"}),
         "along": e.activations.along == "own",
         "after_verb": e.activations.after_verb,
     }
     for key in (key for key, is_set in planning_only.items() if is_set and not task.world):
         raise InputError(f"{e.title}: `activations.{key}` does not apply to {task.name}; remove it")
+    _check_answering(e, task)
+
+
+def _check_answering(e: Experiment, task: Task[Any]) -> None:
+    if e.plan.samples > 1 and not e.plan.temperature:
+        raise InputError(
+            f"{e.title}: `plan.samples` would all be the same answer; set `plan.temperature`"
+        )
+    if "reasoning" in e.activations.sites and not task.scores_answers:
+        raise InputError(
+            f"{e.title}: a model only reads {task.name}, so it has no `reasoning` of its own; "
+            "remove that site, and put marks into the recorded traces"
+        )
+    if "reasoning" in e.activations.sites and e.plan.thinking is False:
+        raise InputError(f"{e.title}: the site `reasoning` needs `plan.thinking`, which is false")
 
 
 def _check_dataset(key: str, dataset: Dataset, task: Task[Any]) -> None:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from worldprobe.report.planning import score_plans
     from worldprobe.report.tables import tables
     from worldprobe.verdicts.stage import judge_probes
+    from worldprobe.verdicts.traces import judge_traces
 
 P = ParamSpec("P")
 STAGES: dict[str, "Stage[Any]"] = {}
@@ -76,7 +77,7 @@ REHEARSE = Stage("rehearse", "lm.gates.rehearsal", lambda: rehearse, "model", co
 FINETUNE = Stage(
     "finetune", "lm.training.finetune", lambda: finetune, "model", computes=True, revision=1
 )
-PLAN = Stage("plan", "lm.running.plan", lambda: plan, "model", computes=True, revision=1)
+PLAN = Stage("plan", "lm.running.plan", lambda: plan, "model", computes=True, revision=2)
 JUDGE = Stage("judge", "data.judging", lambda: judge, "data", ignores=_NOT_TEXT)
 LABEL = Stage(
     "label",
@@ -95,6 +96,9 @@ DUMP_ACTIVATIONS = Stage(
 )
 TRAIN_PROBES = Stage("train_probes", "probes.stage", lambda: train_probes, "model", computes=True)
 JUDGE_PROBES = Stage("judge_probes", "verdicts.stage", lambda: judge_probes, "model", computes=True)
+JUDGE_TRACES = Stage(
+    "judge_traces", "verdicts.traces", lambda: judge_traces, "model", computes=True
+)
 INTERVENE = Stage(
     "intervene",
     "lm.interventions.stage",
@@ -110,7 +114,14 @@ SCORE_PLANS = Stage(
     lambda: score_plans,
     "report",
     ignores=_NOT_TEXT,
-    only_names=("label", "dump_activations", "train_probes", "judge_probes", "intervene"),
+    only_names=(
+        "label",
+        "dump_activations",
+        "train_probes",
+        "judge_probes",
+        "judge_traces",
+        "intervene",
+    ),
 )
 TABLES = Stage(
     "tables",

@@ -24,7 +24,7 @@ from worldprobe.errors import InputError
 from worldprobe.io import locks
 from worldprobe.io.digests import digest
 from worldprobe.io.files import atomically, is_link
-from worldprobe.pipeline import closing, environments, requests, reuse, slurm
+from worldprobe.pipeline import closing, environments, gpus, requests, reuse, scheduling, slurm
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.invocation import Invocation
 from worldprobe.pipeline.plan import Plan, Task
@@ -80,7 +80,9 @@ class Study:
             return Path(os.environ[self._variable])
         outputs = planner.outputs.items()
         planner.add_gates({job for job, own in outputs if self.invocation.forces(job.rule, own)})
+        priorities = scheduling.priorities(planner.graph)
         for key, job in planner.jobs.items():
+            self.plan.tasks[key].priority = priorities.get(job, 0)
             self.plan.tasks[key].group = self._requests.group(job)
         file = (
             environments.SCRATCH / f"plan-{os.getpid()}-{self._variable[-1]}-{self._began:.0f}.json"
@@ -246,6 +248,16 @@ class Study:
         if STAGES[rule].environment == "model":  # else a job's GPUs may lie on several nodes
             own["nodes"] = 1
         return own
+
+    def threads(self, wildcards: Wildcards, input: object) -> int:
+        """Like the resources, they are evaluated again once the job's model has been fetched."""
+        most = self.invocation.torch_threads()
+        if not self._planner or self.invocation.submits or gpus.visible():
+            return most
+        return scheduling.threads(self._planner.jobs[wildcards.key], most)
+
+    def priority(self, wildcards: Wildcards) -> int:
+        return self._task(wildcards).priority
 
     def group(self, wildcards: Wildcards) -> str | None:
         """Small jobs share one submission to a cluster."""

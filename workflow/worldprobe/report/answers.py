@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import pandas as pd
 
 from worldprobe.analysis.differences import CONTRAST
-from worldprobe.analysis.interventions import causal_verdicts
 from worldprobe.analysis.rows import KEY, Row, Tables, latest, of_model
-from worldprobe.report import sentences
+from worldprobe.report import findings, sentences
 from worldprobe.report.agreement import agreement
+from worldprobe.report.facts import Standing, standings
 from worldprobe.report.formats import arm_titles
-from worldprobe.report.holding import holds
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,12 @@ class Answer:
     title: str
     tables: Tables
     """The arm's own rows. Before probing, there are only the tables on planning."""
+    model: Row
+    """The columns that name the model."""
+    models: int
+    """How many models were made alike, from different seeds."""
+    is_held_out: bool
+    """Whether none of its test problems is in another split."""
 
     def rows(self, table: str) -> list[Row]:
         return [
@@ -30,20 +35,16 @@ class Answer:
         return next(iter(self.rows("planning")), {})
 
     @property
-    def _causal(self) -> pd.DataFrame:
-        return causal_verdicts(dict(self.tables))
+    def facts(self) -> list[Standing]:
+        return list(standings(self.tables))
 
     @property
     def task(self) -> str:
         if not (row := self._planning):
             return "It only reads the texts, so there is no answer to score."
-        said = [
-            sentences.task(row, self.tables["failures"]),
-            sentences.exceptions(row, self.tables["lengths"]),
-        ]
-        if "ceilings" in self.tables:
-            said.append(sentences.edited_failures(row, self.tables["ceilings"]))
-        return " ".join(filter(None, said))
+        said = sentences.task(row, self.tables["failures"])
+        exceptions = sentences.exceptions(row, self.tables["lengths"])
+        return f"{said.removesuffix('.')}, {exceptions}." if exceptions else said
 
     @property
     def failures(self) -> str:
@@ -51,32 +52,40 @@ class Answer:
 
     @property
     def findings(self) -> list[str]:
-        """What follows the verdict on the task, a topic at a time, the most telling first."""
-        training = sentences.training(self.tables["lengths"])
-        if "recovery" not in self.tables:
-            return list(filter(None, [training, self.failures]))
-        judged, causal = self.tables["verdicts"], self._causal
-        topics = [
-            holds(judged, "state"),
-            sentences.uses(causal),
-            " ".join(filter(None, [holds(judged, "entity"), holds(judged, "both")])),
-            sentences.lead(self.tables["leads"]),
-            sentences.open_questions(self._planning, judged, causal),
-            training,
-        ]
-        return list(filter(None, topics))
+        """The plain sentences that follow the one on the task. Together they are at most five."""
+        scope = findings.scope(self._planning or self.model, self.models, self.is_held_out)
+        if "verdicts" not in self.tables:
+            return list(filter(None, [self.failures, scope]))
+        facts = self.facts
+        reasons = findings.reasons(self.tables["reasoning"]) if self._reads_traces else ""
+        topics = [findings.holds(facts), reasons or findings.lacks(facts), findings.uses(facts)]
+        return [*filter(None, topics), scope]
+
+    @property
+    def _reads_traces(self) -> bool:
+        return "reasoning" in self.tables and pd.notna(self._planning.get("trace_tokens"))
+
+    @property
+    def lead(self) -> str:
+        return sentences.lead(self.tables["leads"])
+
+    @property
+    def lengths(self) -> str:
+        """What is known of the plan lengths that training had, and of others."""
+        said = [sentences.training(self.tables["lengths"])]
+        if self._planning and "ceilings" in self.tables:
+            said.append(sentences.edited_failures(self._planning, self.tables["ceilings"]))
+        return " ".join(filter(None, said))
 
     @property
     def predicates(self) -> list[Row]:
         """For each predicate, its rows of verdicts.csv by source, and the interventions' verdict."""
-        causal = dict(zip(self._causal["predicate"], self._causal["causal"], strict=True))
-        judged = self.rows("verdicts")
+        uses, judged = {fact.predicate: fact.use for fact in self.facts}, self.rows("verdicts")
         return [
             {
-                "predicate": row["predicate"],
-                "levels": row["levels"],
+                **{name: row[name] for name in ("predicate", "gloss", "levels")},
                 "sources": {r["source"]: r for r in judged if r["predicate"] == row["predicate"]},
-                "causal": causal.get(row["predicate"], ""),
+                "causal": uses[row["predicate"]],
             }
             for row in self.rows("recovery")
         ]
@@ -111,11 +120,30 @@ def _models(tables: Tables) -> pd.DataFrame:
     return latest(pd.concat(listed, ignore_index=True).drop_duplicates(KEY))
 
 
+def _is_held_out(overlap: pd.DataFrame, dataset: str) -> bool:
+    ours = (overlap["dataset"] == dataset) & (overlap["split"] == "test")
+    return not overlap.loc[ours, "shared"].any()
+
+
 def answers(tables: Tables) -> list[Answer]:
-    """The most successful model comes first, since its probes say most about the task."""
-    models = _models(tables).sort_values("success", ascending=False, kind="stable")
+    """The most successful kind of model comes first, since its probes say most about the task.
+
+    Its seeds stay in their order, so that the first screen never shows the luckiest one.
+    """
+    models = _models(tables)
+    alike = models.groupby(["experiment", "adaptation"])
+    models = models.assign(
+        models=alike["model"].transform("size"), success=alike["success"].transform("mean")
+    )
+    models = models.sort_values("success", ascending=False, kind="stable")
     return [
-        Answer(f"{title} on {row['dataset']}", of_model(tables, row))
+        Answer(
+            f"{title} on {row['dataset']}",
+            of_model(tables, row),
+            {name: row[name] for name in KEY},
+            row["models"],
+            _is_held_out(tables["overlap"], row["dataset"]),
+        )
         for title, row in zip(arm_titles(models), models.to_dict("records"), strict=True)
     ]
 

@@ -16,11 +16,14 @@ from matplotlib.figure import Figure
 from worldprobe.analysis.rows import KEY, Tables, latest
 from worldprobe.formats.tables import read_stage_tables, write_csv
 from worldprobe.io.files import atomically
-from worldprobe.report import interventions, plots
+from worldprobe.report import interventions, overview, plots
+from worldprobe.report.answers import answers
+from worldprobe.report.facts import glosses
 from worldprobe.report.formats import arm_titles
 from worldprobe.report.outputs import figure_file
 
 STYLE: dict[Any, Any] = {
+    "figure.dpi": 150,
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.spines.top": False,
@@ -28,8 +31,11 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,  # embedded TrueType, as journals ask
     "text.parse_math": False,  # a $ in a name is a dollar sign
 }
+INTERVALS = "Whiskers and bands are 95% intervals over the test problems, for one model each."
 CAPTIONS = {
-    "depth": "Each predicate over the model's depth. Lines are the linear reader, with 95% intervals.",
+    "overview": "For each fact, the layers in which the model holds it, and those in which it is used.",
+    "depth": "Each fact over the model's depth. The lines are the linear reader.",
+    "reasoning": "Each fact over the course of the model's own reasoning, at the layer that reads it best.",
     "abstractions": "Mean recovery of each abstraction: as the paper has it, and net of the baselines.",
     "predicates": "Recovery of each predicate, in the colour of its coarsest abstraction, if it has one.",
     "embeddings": "The predicates over entities, with both embeddings of the candidates.",
@@ -40,7 +46,7 @@ CAPTIONS = {
     "interventions": "Where each fact can be decoded, beside where changing it changes the next action.",
 }
 _SAVING: dict[str, dict[str, Any]] = {
-    "png": {"dpi": 150},
+    "png": {},
     "pdf": {"metadata": {"CreationDate": None}},
 }
 Plot = Callable[[pd.DataFrame, Axes], None]
@@ -65,7 +71,9 @@ class Sheet:
             )
             entries: dict[str, Any] = {}
             for i, (title, rows, plot) in enumerate(self.panels, 1):
-                ax = figure.add_subplot(down, across, i, title=fill(title, 36))
+                ax = figure.add_subplot(
+                    down, across, i, title="\n".join(fill(line, 34) for line in title.split("\n"))
+                )
                 plot(rows, ax)
                 if legend := ax.get_legend():
                     entries |= zip(
@@ -82,30 +90,22 @@ class Sheet:
                     loc="outside lower center",
                     ncols=columns,
                     frameon=False,
+                    title=INTERVALS,
+                    title_fontsize=8,
                 )
         return figure
 
-    def drawn(self) -> tuple[pd.DataFrame, Figure]:
-        return self.rows, self.draw()
-
 
 @dataclass(frozen=True)
-class CausalSheet:
-    """The figure of one dataset's causal tests, which chooses its own rows and panels."""
+class FreeSheet:
+    """A figure with a layout of its own."""
 
-    tables: dict[str, pd.DataFrame]
-    dataset: str
-
-    @property
-    def rows(self) -> pd.DataFrame:
-        return self.tables["interventions"]
+    rows: pd.DataFrame
+    drawing: Callable[[], Figure]
 
     def draw(self) -> Figure:
-        return self.drawn()[1]
-
-    def drawn(self) -> tuple[pd.DataFrame, Figure]:
         with mpl.rc_context(STYLE):
-            return interventions.draw(self.tables, self.dataset)
+            return self.drawing()
 
 
 def _by_arm(rows: pd.DataFrame, plot: Plot, size: tuple[float, float]) -> Sheet:
@@ -113,11 +113,9 @@ def _by_arm(rows: pd.DataFrame, plot: Plot, size: tuple[float, float]) -> Sheet:
     return Sheet(rows, [(str(title), own, plot) for title, own in groups], size)
 
 
-def _over_depth(rows: pd.DataFrame) -> Sheet:
+def _by_fact(rows: pd.DataFrame, plot: Plot) -> Sheet:
     groups = rows.groupby([arm_titles(rows), "predicate"], sort=False)
-    panels: list[tuple[str, pd.DataFrame, Plot]] = [
-        (f"{predicate}\n{title}", own, plots.plot_depth) for (title, predicate), own in groups
-    ]
+    panels = [(f"{glosses(own).iloc[0]}\n{title}", own, plot) for (title, _), own in groups]
     return Sheet(rows, panels, (2.7, 2.2), across=5)
 
 
@@ -126,7 +124,9 @@ def _sheets(tables: Tables) -> Iterator[tuple[str, Sheet]]:
     scores = tables.get("planning", tables["recovery"][:0])  # a task without answers has none
     planning = latest(scores)
     if "depth" in tables:  # earlier releases wrote none
-        yield "depth", _over_depth(latest(tables["depth"]))
+        yield "depth", _by_fact(latest(tables["depth"]), plots.plot_depth)
+    if "progress" in tables.get("reasoning", ()):
+        yield "reasoning", _by_fact(latest(tables["reasoning"]), plots.plot_reasoning)
     wide = (max(4, 0.75 * len(planning)), 3.3 if len(planning) < 3 else 4)
     measures = {"recovery": "As in the paper", "net_recovery": "After the controls"}
     panels: list[tuple[str, pd.DataFrame, Plot]] = [
@@ -137,9 +137,7 @@ def _sheets(tables: Tables) -> Iterator[tuple[str, Sheet]]:
     yield "planning", Sheet(planning, [("", planning, plots.plot_planning)], wide)
     yield (
         "predicates",
-        _by_arm(
-            recovery, plots.plot_predicates, (4.2, 0.9 + 0.24 * recovery["predicate"].nunique())
-        ),
+        _by_arm(recovery, plots.plot_predicates, (5, 0.9 + 0.24 * recovery["predicate"].nunique())),
     )
     yield "loss", _by_arm(tables["loss"], plots.plot_loss, (4, 2.8))
     states = probes[probes["inputs"] == "state"]
@@ -149,11 +147,11 @@ def _sheets(tables: Tables) -> Iterator[tuple[str, Sheet]]:
     both = states[states["embedding"] != "none"].merge(chosen.drop(columns="embedding"))
     yield (
         "embeddings",
-        _by_arm(both, plots.plot_predicates, (4.2, 0.9 + 0.44 * both["predicate"].nunique())),
+        _by_arm(both, plots.plot_predicates, (5.6, 0.9 + 0.44 * both["predicate"].nunique())),
     )
     sweep = states.merge(chosen.drop(columns="layer"))
     swept = sweep.groupby(["experiment", "adaptation"])["layer"].transform("nunique") > 1
-    yield "layers", _by_arm(sweep[swept], plots.plot_layers, (5, 3.2))
+    yield "layers", _by_arm(sweep[swept], plots.plot_layers, (6, 3.2))
     success = scores.filter([*KEY, "success", "success_low", "success_high"])
     yield (
         "series",
@@ -163,18 +161,22 @@ def _sheets(tables: Tables) -> Iterator[tuple[str, Sheet]]:
     )
 
 
-def _every_sheet(tables: Tables) -> Iterator[tuple[str, Sheet | CausalSheet]]:
+def _every_sheet(tables: Tables) -> Iterator[tuple[str, Sheet | FreeSheet]]:
     for dataset in pd.concat(
         rows["dataset"] for name, rows in tables.items() if name != "overlap"
     ).unique():
         own = {name: rows[rows["dataset"] == dataset] for name, rows in tables.items()}
+        if "depth" in own and (found := answers(own)):
+            first = found[0].tables
+            yield f"overview-{dataset}", FreeSheet(first["verdicts"], partial(overview.draw, first))
         for kind, sheet in _sheets(own):
             yield f"{kind}-{dataset}", sheet
         if "interventions" in own:
-            yield f"interventions-{dataset}", CausalSheet(own, dataset)
+            drawing = partial(interventions.draw, own)
+            yield f"interventions-{dataset}", FreeSheet(latest(own["interventions"]), drawing)
 
 
-def sheets(tables: Tables) -> dict[str, Sheet | CausalSheet]:
+def sheets(tables: Tables) -> dict[str, Sheet | FreeSheet]:
     """Every figure that has data, named `{kind}-{dataset}`."""
     return {name: sheet for name, sheet in _every_sheet(tables) if len(sheet.rows)}
 
@@ -189,8 +191,8 @@ def figures(out: Path, tabulated: list[Path], names: list[str]) -> None:
     available = dict(_every_sheet(read_stage_tables(tabulated)))
     for name in names:
         sheet = available[name]
-        rows, figure = sheet.drawn() if len(sheet.rows) else (sheet.rows, _blank())
-        write_csv(rows, out / figure_file(name, "csv"))
+        figure = sheet.draw() if len(sheet.rows) else _blank()
+        write_csv(sheet.rows, out / figure_file(name, "csv"))
         for suffix, options in _SAVING.items():
             with mpl.rc_context(STYLE), atomically(out / figure_file(name, suffix)) as scratch:
                 figure.savefig(scratch, format=suffix, **options)

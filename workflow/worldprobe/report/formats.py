@@ -30,6 +30,7 @@ def latex(cells: pd.DataFrame, caption: str = "") -> str:
     special = {c: rf"\{c}" for c in "&%$#_{}"} | {
         "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
         "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "]": "{]}",
+        "\u201c": "``", "\u201d": "''",
         "*": "{*}",  # after a row's end, a bare [ or * would be read as its argument
     }  # fmt: skip
 
@@ -40,7 +41,8 @@ def latex(cells: pd.DataFrame, caption: str = "") -> str:
         " & ".join(map(escape, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()]
     )
     lines = [
-        r"\begin{table}", r"\centering", rf"\caption{{{escape(caption)}}}",
+        r"\begin{table}", r"\centering\footnotesize", r"\setlength{\tabcolsep}{3pt}",
+        rf"\caption{{{escape(caption)}}}",
         rf"\begin{{tabular}}{{{'l' * len(cells.columns)}}}", r"\toprule", head, r"\midrule", *body,
         r"\bottomrule", r"\end{tabular}", r"\end{table}",
     ]  # fmt: skip

@@ -10,25 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from worldprobe.analysis import effects
-from worldprobe.analysis.interventions import SITES, causal_verdicts, deciding, tests_of
+from worldprobe.analysis.interventions import causal_verdicts, deciding, tests_of, with_effects
 from worldprobe.analysis.rows import KEY, Tables, latest
+from worldprobe.report.facts import METHODS, SITES, glosses_by_name
 from worldprobe.report.formats import arm_titles, with_interval
 
 MARKS = {effects.USED: "●", effects.PASSES: "→", effects.NO_EFFECT: "○", effects.UNDECIDED: "?"}
 _DETAILED = 8
 """A map with more layers than this has no room for numbers in its cells."""
-
-
-def _with_effects(rows: pd.DataFrame) -> pd.DataFrame:
-    """Adds `effect` with its interval: the share of pairs that the verdict is about."""
-    erases = rows["method"] == "erase"
-    ends = {"": "", "_low": "_high", "_high": "_low"}
-    return rows.assign(
-        **{
-            f"effect{end}": rows[f"edited{end}"].mask(erases, 100 - rows[f"base{opposite}"])
-            for end, opposite in ends.items()
-        }
-    )
 
 
 def _facts(rows: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
@@ -62,7 +51,7 @@ def _map(ax: Axes, rows: pd.DataFrame, name: str, colors: str, floor: float = 0)
             ax.text(x, y + shift, line, ha="center", va="center", color=color, fontsize=size)
     ticks = range(0, len(layers), 1 + len(layers) // 12)
     ax.set_xticks(ticks, [str(layers[i]) for i in ticks])
-    ax.set_yticks(range(len(sites)), sites)
+    ax.set_yticks(range(len(sites)), [fill(SITES[site], 16) for site in sites])
     ax.set_xlabel("layer")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
@@ -72,27 +61,26 @@ def _measure(method: str, tests: pd.DataFrame) -> tuple[str, str]:
     """The column to map, and its title. The shift stands in if the model solves too few pairs."""
     pairs = tests["pairs"].max()
     if pairs < effects.MIN_PAIRS and "shift" in tests and tests["shift"].notna().any():
-        return "shift", f"{method}: shift (%)"
+        return "shift", f"{METHODS[method]}:\nshift in the odds (%)"
     measured = "action changed" if method == "erase" else "edited action"
-    return "effect", f"{method}: {measured} (%), n = {pairs}"
+    return "effect", f"{METHODS[method]}:\n{measured} in % of {pairs} pairs"
 
 
-def draw(tables: Tables, dataset: str) -> tuple[pd.DataFrame, Figure]:
-    """The rows and the figure `interventions-{dataset}`, for a dataset in interventions.csv."""
-    rows = latest(tables["interventions"])
-    rows = rows[rows["dataset"] == dataset]
-    facts = list(_facts(_with_effects(tests_of(rows))))
+def draw(tables: Tables) -> Figure:
+    """The figure `interventions-{dataset}`, from one dataset's tables."""
+    rows, words = latest(tables["interventions"]), glosses_by_name(tables)
+    facts = list(_facts(with_effects(tests_of(rows))))
     probed = [_alike(tables["sites"], own) for _, _, own in facts]
     across = 1 + any(map(len, probed)) + max(own["method"].nunique() for _, _, own in facts)
     layers = max(own["layer"].nunique() for _, _, own in facts)
-    width = float(np.clip(0.9 + 0.5 * layers, 3.2, 5))
-    height = 1 + 0.42 * max(own["site"].nunique() for own in (rows, *probed))
+    width = float(np.clip(1.5 + 0.5 * layers, 3.6, 5.6))
+    height = 1.2 + 0.42 * max(own["site"].nunique() for own in (rows, *probed))
     figure = Figure((across * width, len(facts) * height + 0.3), layout="constrained")
     strips = figure.subfigures(len(facts), 1, squeeze=False)[:, 0]
     for strip, (title, fact, own), recovered in zip(strips, facts, probed, strict=True):
-        strip.suptitle(fill(f"{fact} in {title}", 30 * across), fontweight="bold")
+        strip.suptitle(fill(f"{words.get(fact, fact)}, in {title}", 30 * across), fontweight="bold")
         methods = list(own.groupby("method", sort=False))
-        ax = strip.add_subplot(1, across, 1, title="decodable (%, chance is 50)")
+        ax = strip.add_subplot(1, across, 1, title="read by a linear probe\n(%, chance is 50)")
         _map(ax, methods[0][1], "decodable", "Greens", floor=50)
         if len(recovered):
             ax = strip.add_subplot(1, across, 2, title="the probes' recovery (%)")
@@ -101,8 +89,8 @@ def draw(tables: Tables, dataset: str) -> tuple[pd.DataFrame, Figure]:
             name, title = _measure(str(method), tests)
             _map(strip.add_subplot(1, across, i, title=title), tests, name, "Blues")
     key = "     ".join(f"{mark} {name}" for name, mark in MARKS.items())
-    figure.supxlabel(f"{key}     small: 95% interval", fontsize=9)
-    return rows, figure
+    figure.supxlabel(f"{key}     small: 95% interval over the pairs", fontsize=9)
+    return figure
 
 
 def _card(title: str, fact: str, rows: pd.DataFrame, ceilings: pd.DataFrame) -> dict[str, Any]:
@@ -134,7 +122,7 @@ def section(tables: Tables) -> dict[str, Any]:
     """What templates/interventions.html reads as `interventions`. Empty if nothing was tested."""
     if "interventions" not in tables or tables["interventions"].empty:
         return {}
-    rows, ceilings = _with_effects(latest(tables["interventions"])), latest(tables["ceilings"])
+    rows, ceilings = with_effects(latest(tables["interventions"])), latest(tables["ceilings"])
     return {
         "cards": [_card(title, fact, own, ceilings) for title, fact, own in _facts(rows)],
         "negligible": effects.NEGLIGIBLE,

@@ -34,7 +34,12 @@ def cells(table: Table, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def caption(table: Table) -> str:
-    parts = [table.caption, "± is the standard deviation over seeds."]
+    seeds = (
+        "the models' training seeds"
+        if table.of == "planning"
+        else "the probe's seeds, for one model"
+    )
+    parts = [table.caption, f"± is the standard deviation over {seeds}."]
     if table.published:
         parts.append(CREDIT)
     return " ".join(filter(None, parts))

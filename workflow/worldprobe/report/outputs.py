@@ -6,11 +6,13 @@ from pathlib import Path
 
 from worldprobe.config import Report
 from worldprobe.formats.arms import Arm, Run
-from worldprobe.formats.schemas import BREAKDOWNS, CAUSAL, PLANNING, PROBING
+from worldprobe.formats.schemas import BREAKDOWNS, CAUSAL, PLANNING, PROBING, REASONING
 from worldprobe.formats.subject import weights_folder
 from worldprobe.io.digests import digest
 
 ANSWER_TABLES = ("planning", "lengths", "failures")
+FOR_PAPERS = ("verdicts", "interventions")
+"""The tables that every study also writes as LaTeX."""
 REPORT = Path("report.html")
 PLANS = "plans.parquet"
 _MAX_NAME_BYTES = 255
@@ -102,10 +104,12 @@ def table_files(arms: Sequence[Arm], settings: Report) -> list[Path]:
     names = list(PROBING)
     if settings.breakdowns:
         names += BREAKDOWNS
+    if any(run.traces for arm in arms for run in arm.runs):
+        names += REASONING
     if has_causal_tables(arms):
         names += CAUSAL
     asked = (table_file(name, s) for name in settings.tables for s in ("csv", "md", "tex"))
-    return [*map(table_file, names), *asked]
+    return [*map(table_file, names), *(table_file(name, "tex") for name in FOR_PAPERS), *asked]
 
 
 def figure_names(arms: Sequence[Arm]) -> list[str]:
@@ -113,6 +117,7 @@ def figure_names(arms: Sequence[Arm]) -> list[str]:
     names = []
     for arm in arms:
         possible = {
+            "overview": True,
             "depth": True,
             "abstractions": arm.has_abstractions,
             "planning": has_answers([arm]),
@@ -121,6 +126,7 @@ def figure_names(arms: Sequence[Arm]) -> list[str]:
             "loss": any(run.subject.tuned for run in arm.runs),
             "layers": arm.sweeps_layers,
             "series": arm.in_series and arm.has_abstractions,
+            "reasoning": any(run.traces for run in arm.runs),
             "interventions": arm.interventions is not None,
         }
         names += [f"{kind}-{arm.dataset}" for kind, drawn in possible.items() if drawn]

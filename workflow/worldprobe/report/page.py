@@ -9,24 +9,25 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from worldprobe.analysis import verdicts
-from worldprobe.analysis.rows import identified, latest
+from worldprobe.analysis.rows import KEY, Row, identified, latest
 from worldprobe.formats.arms import Arm
 from worldprobe.formats.audit import AUDIT
 from worldprobe.formats.tables import read_stage_tables
 from worldprobe.io.files import atomically
 from worldprobe.report import interventions, provenance, sentences
 from worldprobe.report.answers import agreements, answers
+from worldprobe.report.facts import SOURCES
 from worldprobe.report.figures import CAPTIONS, sheets
 from worldprobe.report.formats import arm_titles, number, with_interval
 from worldprobe.report.outputs import REPORT, figure_file
-from worldprobe.report.plots import COLORS, NAMES, SOURCE_NAMES
-from worldprobe.report.viewer import episodes_of
+from worldprobe.report.plots import COLORS, NAMES
+from worldprobe.report.viewer import episodes_of, first_example
 
 _SHOWN = (
     *("planning", "lengths", "failures", "verdicts", "recovery", "abstractions", "leads"),
-    *("differences", "breakdowns", "sites", "probes"),
+    *("differences", "breakdowns", "reasoning", "sites", "probes"),
 )
-_ALWAYS_HIDDEN = ("dataset", "train_on", "model", "kind", "levels", "baseline_recovery")
+_ALWAYS_HIDDEN = ("dataset", "train_on", "model", "kind", "levels", "baseline_recovery", "gloss")
 _HIDDEN = {"recovery": ("inputs",), "abstractions": ("predicates",)}
 
 
@@ -52,15 +53,25 @@ def _cells(table: pd.DataFrame, hidden: tuple[str, ...] = ()) -> dict[str, Any]:
     return {"columns": [name.replace("_", " ") for name in names], "rows": rows}
 
 
+def _arm_of(arms: list[Arm], model: Row) -> Arm:
+    """The last step of the model that a row names."""
+    wanted = (
+        model["experiment"],
+        model["adaptation"],
+        None if pd.isna(model["seed"]) else model["seed"],
+    )
+    found = identified(arms)
+    return [arm for key, arm in found if (arm.experiment, arm.adaptation, key["seed"]) == wanted][
+        -1
+    ]
+
+
 def _viewer(arms: list[Arm], recovery: pd.DataFrame, count: int) -> list[dict[str, Any]]:
-    last = {(arm.experiment, arm.adaptation, key["seed"]): arm for key, arm in identified(arms)}
-
-    def arm_of(rows: pd.DataFrame) -> Arm:
-        row = rows.to_dict("records")[0]
-        return last[row["experiment"], row["adaptation"], row["seed"]]
-
     return [
-        {"title": title, "episodes": episodes_of(arm_of(rows), rows, count)}
+        {
+            "title": title,
+            "episodes": episodes_of(_arm_of(arms, rows[KEY].iloc[0].to_dict()), rows, count),
+        }
         for title, rows in recovery.groupby(arm_titles(recovery), sort=False)
         if count
     ]
@@ -77,7 +88,7 @@ def _templates() -> Environment:
         "colors": COLORS,
         "names": NAMES,
         "thresholds": verdicts,
-        "sources": SOURCE_NAMES,
+        "sources": SOURCES,
     }
     return templates
 
@@ -107,19 +118,23 @@ def report(
         for world, found in audited.items()
         for pair in found.get("coincide", ())
     ]
+    found = answers(tables)
+    overview = f"overview-{found[0].model['dataset']}"
     page = (
         _templates()
         .get_template("report.html")
         .render(
-            answers=answers(tables),
+            answers=found,
+            example=first_example(_arm_of(arms, found[0].model)),
+            overview=next((figure for figure in figures if figure["name"] == overview), None),
+            coinciding=coinciding,
             agreements=agreements(tables),
             warnings=[
                 *sentences.overlaps(tables["overlap"]),
-                *coinciding,
                 *provenance.quantised(arms),
             ],
             interventions=interventions.section(tables),
-            figures=figures,
+            figures=[figure for figure in figures if figure["name"] != overview],
             tables={
                 name: _cells(tables[name], _HIDDEN.get(name, ()))
                 for name in _SHOWN

@@ -12,6 +12,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from worldprobe.analysis.planning import RATES
+from worldprobe.analysis.verdicts import HELD, PARTLY
+from worldprobe.report.facts import SOURCES, glosses
 from worldprobe.report.formats import arm_titles
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
@@ -22,12 +24,11 @@ NAMES = {
     "q": "Q*-irrelevant",
     "pi": "π*-irrelevant",
 }
-SOURCE_NAMES = {"state": "the state h_t", "entity": "its entities' tokens", "both": "both together"}
 _SOURCE_COLORS = {"state": "#0072B2", "entity": "#D55E00", "both": "#009E73"}
 GREYS = ("#D0D0D0", "#8C8C8C", "#4A4A4A")
 AXIS = {
-    "recovery": "recovery over RANDOM (%)",
-    "net_recovery": "net recovery over the best baseline (%)",
+    "recovery": "recovery over guessing (%)",
+    "net_recovery": "net recovery over the best control (%)",
 }
 _WHISKERS: dict[str, Any] = {"ecolor": "black", "elinewidth": 0.8, "capsize": 2}
 
@@ -130,10 +131,10 @@ def plot_predicates(rows: pd.DataFrame, ax: Axes) -> None:
     embeddings = (
         rows["embedding"].map({"word": " (word)", "contextual": " (contextual)"}).fillna("")
     )
-    ax.set_yticks(places, rows["predicate"] + embeddings)
+    ax.set_yticks(places, glosses(rows) + embeddings)
     ax.set(xlim=(0, 103), ylim=(len(rows) - 0.4, -0.6), xlabel=AXIS["recovery"])
     levels = COLORS if any(rows["levels"].dropna()) else ()
-    _legend(ax, [*_swatches(levels), Line2D([], [], label="best baseline without h_t", **mark)])
+    _legend(ax, [*_swatches(levels), Line2D([], [], label="best control", **mark)])
 
 
 def plot_layers(rows: pd.DataFrame, ax: Axes, measure: str = "net_recovery") -> None:
@@ -153,7 +154,7 @@ def plot_layers(rows: pd.DataFrame, ax: Axes, measure: str = "net_recovery") -> 
     image = ax.imshow(grid.to_numpy(float), vmin=0, vmax=100, aspect="auto", cmap="viridis")
     ticks = range(0, len(grid.columns), 1 + len(grid.columns) // 12)
     ax.set_xticks(ticks, [str(grid.columns[i]) for i in ticks])
-    ax.set_yticks(range(len(grid)), grid.index)
+    ax.set_yticks(range(len(grid)), glosses(rows.drop_duplicates("predicate")))
     ax.set_xlabel("layer")
     ax.figure.colorbar(image, ax=ax, label=measure.replace("_", " ") + " (%)")
 
@@ -178,14 +179,33 @@ def plot_depth(rows: pd.DataFrame, ax: Axes) -> None:
             ax.axhline(own["control_score"].iloc[0], color=color, linestyle=":", linewidth=1)
     ax.set(xlabel="layer", ylabel="score on test (%)", ylim=(0, 103))
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    sources = [
-        Line2D([], [], color=_SOURCE_COLORS[s], label=name) for s, name in SOURCE_NAMES.items()
-    ]
+    sources = [Line2D([], [], color=_SOURCE_COLORS[s], label=name) for s, name in SOURCES.items()]
     marks = [
         Line2D([], [], color="black", marker="x", linestyle="", label="the paper's probe"),
         Line2D([], [], color="black", linestyle=":", label="strongest control"),
     ]
     _legend(ax, sources + marks)
+
+
+def plot_reasoning(rows: pd.DataFrame, ax: Axes) -> None:
+    """Draws how well one fact is read through the model's traces, beside what their words give away.
+
+    Args:
+        rows: The rows of reasoning.csv for one model and one predicate.
+        ax: The axes to draw on.
+    """
+    points, color = rows["progress"].to_numpy(float), _SOURCE_COLORS["state"]
+    held = rows["verdict"].isin([HELD, PARTLY]).to_numpy()
+    ax.plot(points, rows["score"], color=color, linewidth=1.2, label="the model's state")
+    ax.fill_between(
+        points, rows["score_low"], rows["score_high"], color=color, alpha=0.15, linewidth=0
+    )
+    ax.plot(points, rows["text_score"], ":", color="black", label="the words so far")
+    ax.plot(
+        points[held], rows["score"][held], "o", color=color, markersize=4, label="held, or partly"
+    )
+    ax.set(xlabel="share of the trace written (%)", ylabel="score on test (%)", ylim=(0, 103))
+    _legend(ax, ax.get_legend_handles_labels()[0])
 
 
 def plot_series(rows: pd.DataFrame, ax: Axes, measure: str = "recovery") -> None:

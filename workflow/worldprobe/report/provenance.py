@@ -35,7 +35,7 @@ def stored_work(arms: Sequence[Arm]) -> pd.DataFrame:
     folders: dict[Path | None, None] = {}
     for run in (run for arm in arms for run in arm.runs):
         model = run.subject.record, run.subject.tuned
-        own = *model, run.plans, *run.activations, run.probes, run.verdicts, *run.trials
+        own = *model, run.plans, *run.activations, run.probes, run.verdicts, run.traces, *run.trials
         folders |= dict.fromkeys(own)
     rows = [
         {

@@ -6,10 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from worldprobe.analysis import effects, verdicts
+from worldprobe.analysis import verdicts
 from worldprobe.report.formats import with_interval
-from worldprobe.report.holding import unknown
-from worldprobe.report.words import counted, listed, named
+from worldprobe.report.words import counted, listed
 
 Record = Mapping[Any, Any]
 _GOAL, _GENERAL = "goal-oriented predicates (q, pi)", "general ones (raw, world)"
@@ -30,17 +29,29 @@ def _solved(lengths: pd.DataFrame) -> str:
     return f"{share:.0f}% of {counted(episodes, 'problem')}"
 
 
+def _thinking(row: Record) -> str:
+    """Whether the model reasoned before it answered."""
+    if pd.isna(row.get("trace_tokens")):
+        return "without reasoning first"
+    way = {"template": "by its chat template", "instruction": "when told to"}[row["thinking"]]
+    cut = f", {row['trace_cut_off']:.0f}% of traces cut off" if row["trace_cut_off"] else ""
+    return f"after reasoning {way} ({row['trace_tokens']:.0f} tokens on average{cut})"
+
+
 def task(row: Record, failures: pd.DataFrame) -> str:
     """Whether the model can do the task. Answers that could not be scored do not count against it."""
     rate = (
         f"{with_interval(row, 'success')}% of {counted(row['episodes'], row['split'] + ' problem')}"
     )
+    if row.get("samples", 1) > 1:
+        rate += f" in {row['samples']} tries each"
+    rate += f" {_thinking(row)}"
     if pd.notna(row.get("chance")):
         rate += f", where chance is {row['chance']:.0f}%"
-    causes = {"unreadable": "could not be read", "cut off": "were cut off by `plan.max_new_tokens`"}
+    causes = {"unreadable": "could not be read", "cut off": "were cut off by a token limit"}
     shares = failures.set_index("failure")["share"].reindex([*causes]).fillna(0)
     if verdicts.solves(row) is False and row["success_high"] + shares.sum() >= verdicts.MOST:
-        lost = [f"{shares[kind]:.0f}% {causes[kind]}" for kind in causes if shares[kind]]
+        lost = [f"{shares[kind]:.0f}% {causes[kind]}" for kind in causes if shares[kind] >= 1]
         return (
             f"Its answers do not show whether it can do the task: it solves {rate}, "
             f"but of its answers {listed(lost)}."
@@ -53,13 +64,13 @@ def task(row: Record, failures: pd.DataFrame) -> str:
 
 
 def exceptions(row: Record, lengths: pd.DataFrame) -> str:
-    """The plan lengths at which the verdict on the task would be another."""
+    """A clause on the plan lengths at which the verdict on the task would be another."""
     overall, found = verdicts.solves(row), []
     for verdict, words in ((False, "fails at"), (True, "can do")):
         own = lengths.loc[[verdicts.solves(r) is verdict for r in lengths.to_dict("records")]]
         if len(own) and verdict is not overall:
             found.append(f"{words} {_plans_of(own['length'])} (it solves {_solved(own)})")
-    return f"But it {' and '.join(found)}." if found else ""
+    return f"but it {' and '.join(found)}" if found else ""
 
 
 def edited_failures(row: Record, ceilings: pd.DataFrame) -> str:
@@ -94,27 +105,6 @@ def failures(rows: pd.DataFrame) -> str:
     return f"Failed answers: {kinds}." if kinds else ""
 
 
-def uses(causal: pd.DataFrame) -> str:
-    """What one model's rows of `causal_verdicts` say, or "" if none of them is decided."""
-
-    def places(verdict: str) -> str:
-        rows = causal[causal["causal"] == verdict].itertuples()
-        return "; and ".join(f"`{row.predicate}` {row.where}" for row in rows)
-
-    found = []
-    if used := places(effects.USED):
-        found.append(f"Changing only the fact's own code shows that it uses {used}.")
-    if passing := places(effects.PASSES):
-        found.append(
-            f"The action depends on the states that carry {passing}. The difference passes through "
-            "there, which does not show that the fact's own code is used."
-        )
-    idle = causal.loc[causal["causal"] == effects.NO_EFFECT, "predicate"]
-    if names := listed((f"`{name}`" for name in idle), "or"):
-        found.append(f"Intervening on {names} has no effect where tested.")
-    return " ".join(found)
-
-
 def lead(leads: pd.DataFrame) -> str:
     """A lead is claimed only if every choice of embedding, predicates and controls shows it."""
     if leads.empty:  # the task has no abstractions
@@ -136,24 +126,6 @@ def lead(leads: pd.DataFrame) -> str:
         f"No lead of the {_GOAL} is claimed: of {len(directions)} analyses, {ahead} put them "
         f"ahead and {behind} behind ({span} points)."
     )
-
-
-def open_questions(row: Record, judged: pd.DataFrame, causal: pd.DataFrame) -> str:
-    """What this run cannot tell. `judged` has the model's rows of verdicts.csv."""
-    found = list(filter(None, [unknown(judged)]))
-    predicates = judged["predicate"].drop_duplicates()
-    decided = causal.loc[causal["causal"].isin([effects.USED, effects.NO_EFFECT]), "predicate"]
-    if causal.empty:
-        found.append("which facts it uses, since nothing was intervened on")
-    elif names := named(predicates[~predicates.isin(decided)], "or"):
-        found.append(
-            f"whether it uses {names}"
-            if len(decided)
-            else "which facts it uses, since no intervention decided"
-        )
-    if row.get("seen_structures") == 100 and row["adaptation"] in ("sft", "scratch"):
-        found.append("how it does on structures that training lacked, since none was scored")
-    return f"This run cannot tell {'; or '.join(found)}." if found else ""
 
 
 def comparison(row: Record) -> str:

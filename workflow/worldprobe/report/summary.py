@@ -13,13 +13,16 @@ LINES = 12
 
 
 def headline(tables: Tables) -> str:
-    found, lines = answers(tables), agreements(tables)[: LINES // 2]
+    """The first model gets the sentences of the report's first screen, and the others one line each."""
+    if not (found := answers(tables)):  # a task without answers, before it is probed
+        return ""
+    first, *others = found
+    lines = [f"{first.title}: {first.task}", *(f"  {text}" for text in first.findings)]
+    lines += agreements(tables)[:2]
     room = LINES - len(lines)
-    for answer in found[:room]:
-        own = [f"{answer.title}: {answer.task}", *(f"  {text}" for text in answer.findings)]
-        lines += own[: max(room // len(found), 1)]
-    if len(found) > room:
-        lines.append(f"The tables have {counted(len(found) - room, 'more model')}.")
+    lines += [f"{answer.title}: {answer.task}" for answer in others[:room]]
+    if len(others) > room:
+        lines.append(f"The tables have {counted(len(others) - room, 'more model')}.")
     if warnings := overlaps(tables["overlap"]):
         lines.append(f"warning: {warnings[0]} See overlap.csv.")
     return "".join(f"{' '.join(line.splitlines())}\n" for line in lines)

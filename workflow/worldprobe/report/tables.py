@@ -14,6 +14,7 @@ from worldprobe.io.files import atomically
 from worldprobe.report import layouts, outputs
 from worldprobe.report.formats import latex, markdown
 from worldprobe.report.outputs import table_file
+from worldprobe.report.publication import for_papers
 from worldprobe.report.summary import write_summary
 
 
@@ -32,4 +33,7 @@ def tables(out: Path, planning: Path, arms: list[Arm], settings: Report) -> None
         for suffix, form in (("md", markdown), ("tex", latex)):
             with atomically(out / table_file(name, suffix)) as partial:
                 partial.write_text(form(layouts.cells(table, rows), layouts.caption(table)))
+    for name, text in for_papers(built).items():
+        with atomically(out / table_file(name, "tex")) as partial:
+            partial.write_text(text)
     write_summary(out, built)

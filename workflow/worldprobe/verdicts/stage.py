@@ -20,6 +20,7 @@ from worldprobe.config import Dataset, Site, Split
 from worldprobe.data.pairs import statements
 from worldprobe.formats.dumps import Dump
 from worldprobe.formats.episodes import Episode, stream_episodes
+from worldprobe.formats.examples import ANSWER
 from worldprobe.formats.labels import LABELS, Declaration, read_declarations
 from worldprobe.formats.probes import Design, Implication, read_designs, site_folder
 from worldprobe.formats.verdicts import (
@@ -36,7 +37,7 @@ from worldprobe.probes.targets import build_targets
 from worldprobe.verdicts.core import Judgement, judge
 from worldprobe.verdicts.implied import Implied
 from worldprobe.verdicts.readings import Fact, Layers, Predictor
-from worldprobe.verdicts.text import Window, Words, last_words
+from worldprobe.verdicts.text import Window, Words, last_words, words_of
 from worldprobe.worlds import World
 from worldprobe.worlds.catalogue import load_world, reference
 
@@ -79,11 +80,14 @@ class _Texts:
             mentions: dict[str, list[Window]] = {span.name: [] for span in episode.mentions}
             for span in episode.mentions:
                 mentions[span.name].append(last_words(episode.prompt[: span.end], mentions))
+            trace = words_of(episode.trace, mentions)
             for step, row in wanted.get(episode.episode, ()):
                 texts = [self._before(episode, step, site, predicate)]
                 if site != "mention" and (message := episode.positions[step].message):
                     texts.append(episode.texts[message - 1])  # such as the prompt of an answer
-                self._by_row[row] = Words([last_words(text, mentions) for text in texts], mentions)
+                follows_trace = site != "mention" and episode.positions[step].message == ANSWER
+                windows = [last_words(text, mentions) for text in texts]
+                self._by_row[row] = Words(windows, mentions, trace if follows_trace else ())
         return [self._by_row[row] for row in states["row"]]
 
 

@@ -76,6 +76,8 @@ class Predicate:
     """Probed only when `probe.predicates` names it."""
     names: tuple[str, ...] = ()
     """For a set without `candidates`: every name that it can hold. This is not public."""
+    gloss: str = ""
+    """The fact in words that can follow "the model holds", such as "where the agent is"."""
 
     def read(self, state: Any) -> Any:
         """The value, cut or padded to `slots`. This is not public."""
@@ -124,6 +126,8 @@ class World(ABC, Generic[S]):
     """The text that explains the task to the model, before every problem."""
     predicates: Sequence[Predicate]
     """The facts to probe."""
+    summary: str = "The model writes the actions that lead from a start to a goal."
+    """One sentence that tells a reader of the report what the task is."""
     short_instruction: str | None = None
     """Takes the place of `instruction` under `wording: short`."""
     question: str = ""

@@ -1,7 +1,11 @@
 """Text that remembers where it mentions entities."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
+
+WORD = re.compile(r"[^\W\u2e80-\U0002ffff]+|\S")
+"""A word or a punctuation mark. Scripts without spaces are read sign by sign."""
 
 
 class Mention(str):

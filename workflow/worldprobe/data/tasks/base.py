@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from worldprobe.config import SPLITS, Dataset, Split
 from worldprobe.config.keys import without
-from worldprobe.formats.examples import Answer, Episode, Judged
+from worldprobe.formats.examples import PROMPT, Answer, Episode, Judged
 from worldprobe.worlds import Predicate, World
 
 S = TypeVar("S")
@@ -42,6 +42,8 @@ class Task(ABC, Generic[S]):
     """A source of examples whose marked positions carry labels."""
 
     name: str
+    summary: str
+    """One sentence that tells a reader of the report what the task is."""
     predicates: Sequence[Predicate]
     """The facts to probe. It is empty if only the data can say what they are: see `declare`."""
     variants: Sequence[str] = ("base",)
@@ -50,6 +52,8 @@ class Task(ABC, Generic[S]):
     """The keys of a dataset that apply to this task. A config that sets another is refused."""
     scores_answers: bool = False
     """Whether the episodes have prompts for a model to answer, and `judge` scores the answers."""
+    has_traces: bool = False
+    """Whether its episodes have a `trace`, from which a trained model learns to reason."""
     has_edits: bool = False
     """Whether interventions can be tested, on the edits of its `world` or on its `situations`."""
     world: World[Any] | None = None
@@ -78,6 +82,11 @@ class Task(ABC, Generic[S]):
     def start(self, episode: Episode) -> S:
         """The state against which a label counts as `changed`. By default it is the first one."""
         return next(iter(self.states(episode))).state
+
+    def posed(self, episode: Episode) -> Marked[S]:
+        """What is true when the model starts to answer. By default it is the prompt's last mark."""
+        last = max(step for step, mark in episode.positions.items() if mark.message == PROMPT)
+        return next(marked for marked in self.states(episode) if marked.step == last)
 
     def entities(self, episode: Episode) -> Mapping[str, Sequence[str]]:
         """The candidates of choices and sets, by kind. The episode's `mentions` must name them."""
@@ -117,7 +126,8 @@ def judged(
         readable: Whether it has the form of an answer at all.
     """
     failure = "wrong answer" if readable else "cut off" if answer.cut_off else "unreadable"
-    columns: dict[str, Any] = vars(episode) | answer._asdict()
+    marks = [mark for mark in episode.marks if mark.message == PROMPT]  # the rest were the gold's
+    columns: dict[str, Any] = vars(episode) | answer._asdict() | {"marks": marks}
     return Judged(
         **columns,
         success=success,

@@ -11,7 +11,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, cycle, islice
+from itertools import accumulate, cycle
 from random import Random
 from string import ascii_uppercase
 from typing import Annotated, NamedTuple
@@ -20,9 +20,9 @@ from pydantic import Field, ValidationError
 
 from worldprobe.config import Dataset, Split
 from worldprobe.config.values import Count, Range
-from worldprobe.data.sampling import PATIENCE, share_of, split_of
+from worldprobe.data.sampling import distinct_draws
 from worldprobe.data.tasks.base import Marked, Task, judged
-from worldprobe.errors import InputError, Record, in_words
+from worldprobe.errors import Record, in_words
 from worldprobe.formats.examples import PROMPT, Answer, Episode, Judged, Mark
 from worldprobe.io.digests import digest
 from worldprobe.worlds import Predicate
@@ -96,21 +96,6 @@ def _identity(story: Story) -> str:
     return digest([list(map(sorted, story.start)), story.moves[0]])
 
 
-def _stories(options: Options, seed: int, split: Split) -> Iterator[Story]:
-    """Stories that the split owns, of which no two begin alike. The question has no part in it."""
-    rng, seen, misses = Random(f"{seed} {split}"), set[str](), 0
-    while (misses := misses + 1) <= PATIENCE:
-        identity = _identity(story := _draw(rng, options))
-        if split_of(identity) == split and identity not in seen:
-            seen.add(identity)
-            misses = 0
-            yield story
-    raise InputError(
-        f"{split}: after {len(seen)} stories no new one is found; lower `{split}`, or raise "
-        f"`options.boxes` or `options.things` (this split owns {share_of(split)} of all stories)"
-    )
-
-
 def _told(state: State, variant: str = "contents") -> str:
     """The boxes in words, which is also the answer to a question."""
     said = (NUMBERS[len(box)] if variant == "count" else " ".join(box) or _EMPTY for box in state)
@@ -133,11 +118,18 @@ class Boxes(Task[State]):
     """Tracking what boxes hold."""
 
     name = "boxes"
+    summary = "A story moves things among boxes, and the model must say what the boxes then hold."
     variants = tuple(QUESTIONS)
     scores_answers = True
     predicates = (
-        Predicate("count", "class", lambda state: list(map(len, state)), slotted=True),
-        Predicate("contents", "set", list, slotted=True, names=THINGS),
+        Predicate(
+            "count",
+            "class",
+            lambda state: list(map(len, state)),
+            slotted=True,
+            gloss="how many things each box holds",
+        ),
+        Predicate("contents", "set", list, slotted=True, names=THINGS, gloss="what each box holds"),
     )
 
     def episodes(self, dataset: Dataset, split: Split) -> Iterator[Episode]:
@@ -150,8 +142,9 @@ class Boxes(Task[State]):
         guesses = {
             v: Counter(_told(end, v) for end in ends).most_common(1)[0][0] for v in QUESTIONS
         }
-        asked = islice(cycle(dataset.variants or sorted(self.variants)), getattr(dataset, split))
-        stories = _stories(options, dataset.seed, split)
+        asked = cycle(dataset.variants or sorted(self.variants))
+        size = "`options.boxes` or `options.things`"
+        stories = distinct_draws(lambda rng: _draw(rng, options), _identity, dataset, split, size)
         for i, (variant, story) in enumerate(zip(asked, stories, strict=False)):
             opening = f"Start: {_told(story.start)}"
             texts = list(accumulate((f" {move.sentence}" for move in story.moves), initial=opening))

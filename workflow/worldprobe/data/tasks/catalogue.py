@@ -8,6 +8,7 @@ from worldprobe.config import Dataset
 from worldprobe.data.tasks.base import Task
 from worldprobe.data.tasks.boxes import Boxes
 from worldprobe.data.tasks.othello import Othello
+from worldprobe.data.tasks.permutations import Permutations
 from worldprobe.data.tasks.planning import Planning
 from worldprobe.data.tasks.recorded import Recorded
 from worldprobe.errors import InputError, unknown
@@ -15,7 +16,7 @@ from worldprobe.io.digests import cached_file_digest
 from worldprobe.worlds import catalogue as worlds
 from worldprobe.worlds.catalogue import WorldRef
 
-TASKS: dict[str, Task[Any]] = {Boxes.name: Boxes(), Othello.name: Othello()}
+TASKS: dict[str, Task[Any]] = {task.name: task for task in (Boxes(), Othello(), Permutations())}
 """The built-in tasks that are not planning, by the name that a dataset's `world` gives."""
 
 

@@ -103,7 +103,7 @@ class Planning(Task[Any]):
     world: World[Any]
 
     def __init__(self, world: World[Any]) -> None:
-        self.world, self.name = world, world.name
+        self.world, self.name, self.summary = world, world.name, world.summary
         self.predicates, self.variants = world.predicates, world.variants
 
     def settings_of(self, dataset: Dataset, split: Split) -> Dataset:
@@ -146,6 +146,10 @@ class Planning(Task[Any]):
         for step in episode.positions:
             history = [*problem.get("history", []), *episode.plan[:step]]
             yield Marked(step, states[step], episode.plan[step], history)
+
+    def posed(self, episode: Episode) -> Marked[Any]:
+        problem = json.loads(episode.problem)
+        return Marked(0, play.current(self.world, problem), history=problem.get("history", []))
 
     def entities(self, episode: Episode) -> Mapping[str, Sequence[str]]:
         return self.world.entities(self.start(episode))

@@ -80,6 +80,7 @@ class Recorded(Task[State]):
     """
 
     predicates = ()
+    summary = "The model reads recorded texts, in which marked places carry labels."
     keys = ("recorded", "kinds", "train_share", "seed")
 
     def __init__(self, path: Path, kinds: Mapping[str, Kind]) -> None:

@@ -14,8 +14,8 @@ from worldprobe.formats.models import ModelRecord, read_record, resolve_layers
 from worldprobe.lm.loading.adapters import quantization_method
 from worldprobe.lm.loading.fetch import skeleton
 from worldprobe.lm.loading.hub import ensure, locate
-from worldprobe.lm.prompts import load_prompter
-from worldprobe.lm.running.plan import token_limit
+from worldprobe.lm.prompts import load_prompter, prompter_for
+from worldprobe.lm.running.answering import token_limits
 from worldprobe.lm.training.lora import add_lora
 from worldprobe.lm.training.schedule import count_steps
 
@@ -105,7 +105,7 @@ def _check_episodes(case: Case) -> None:
             raise InputError(f"checkpoints: training has only {steps} steps")
     for folders in splits:
         hardest = longest(stream_episodes(*folders), LONGEST)
-        prompter = load_prompter(case.subject, hardest[0].instruction)
+        prompter = prompter_for(case.subject, hardest[0])
         prompter.encode(hardest)  # it refuses what does not fit the context or the vocabulary
         for episode in hardest[:DECODED]:
             prompter.require_faithful(episode)
@@ -116,16 +116,20 @@ def _check_episodes(case: Case) -> None:
 
 def _check_token_limit(case: Case, settings: Plan, episodes: list[Episode]) -> None:
     """Every gold answer must fit the limit on new tokens, and that limit must fit the context."""
-    prompter = load_prompter(case.subject, episodes[0].instruction)
-    limit, encoded = token_limit(settings, prompter, episodes), prompter.encode(episodes)
-    prompter.require_fit(max(len(e.prompt) for e in encoded) + limit, "its new tokens")
+    prompter = load_prompter(case.subject, episodes[0].instruction, settings.thinking)
+    limits, encoded = token_limits(settings, prompter, episodes), prompter.encode(episodes)
     # An answer is whole with its last character. The token that ends the turn need not fit.
-    needed = max(
-        e.before(len(episode.answer.rstrip()) - 1) + 2 - len(e.prompt)
+    answer = max(
+        e.before(len(episode.answer.rstrip()) - 1) + 2 - len(e.prompt) - e.trace_length
         for e, episode in zip(encoded, episodes, strict=True)
     )
-    if needed > limit:
-        raise InputError(
-            f"plan.max_new_tokens: the longest gold answer takes {needed} tokens, so a right "
-            f"answer would be cut off at {limit}; raise it, or leave it unset"
-        )
+    trace = max(e.trace_length for e in encoded) if prompter.thinking and episodes[0].trace else 0
+    for key, part, needed, limit in (
+        ("max_new_tokens", "answer", answer, limits.answer),
+        ("max_trace_tokens", "trace", trace, limits.trace),
+    ):
+        if needed > limit:
+            raise InputError(
+                f"plan.{key}: the longest gold {part} takes {needed} tokens, so a right "
+                f"{part} would be cut off at {limit}; raise it, or leave it unset"
+            )

@@ -28,11 +28,11 @@ from worldprobe.formats.subject import Subject, weights_folder
 from worldprobe.lm.gates.check import longest
 from worldprobe.lm.interventions.rehearsal import rehearse_interventions
 from worldprobe.lm.loading import load_model
-from worldprobe.lm.prompts import Encoded, load_prompter
+from worldprobe.lm.prompts import Encoded, load_prompter, prompter_for
+from worldprobe.lm.running.answering import token_limits
 from worldprobe.lm.running.batches import batching
 from worldprobe.lm.running.cache import shared_length
 from worldprobe.lm.running.generation import TRIAL_STEPS, Decoder, require_plain_decoding
-from worldprobe.lm.running.plan import token_limit
 from worldprobe.lm.running.reference import LanguageModel, Reference, comparable, require_finite
 from worldprobe.lm.running.states import Reading, read_states
 from worldprobe.lm.running.support import findings, refusing
@@ -67,7 +67,7 @@ class _Sample:
         places = set(Random(0).sample(range(count), min(SAMPLE, count)))
         typical = [e for i, e in enumerate(stream_episodes(*folders)) if i in places]
         self.marks = mean(len(episode.positions) for episode in typical)
-        self.prompter = load_prompter(case.subject, typical[0].instruction)
+        self.prompter = prompter_for(case.subject, typical[0])
         episodes = islice(stream_episodes(*folders), count)
         hardest = self.prompter.encode(longest(episodes, max(SAMPLE, batch_size)))
         self.batch = sorted(hardest, key=_length, reverse=True)[:batch_size]
@@ -98,7 +98,8 @@ def _decode(case: Case, model: LanguageModel, sample: _Sample, pieces: devices.P
     """Holds the decoding of one batch to the reference, and returns the seconds for an episode."""
     assert case.plan
     splits = [read_episodes(folder) for folder in case.decoded or case.probed]
-    limit = max(token_limit(case.plan, sample.prompter, episodes) for episodes in splits)
+    prompter = load_prompter(case.subject, splits[0][0].instruction, case.plan.thinking)
+    limit = max(token_limits(case.plan, prompter, episodes).total for episodes in splits)
     decoder = Decoder(model, sample.prompts, limit, pieces)
     batch = [encoded.prompt for encoded in sample.batch]
     require_plain_decoding(model, decoder, batch, limit)
@@ -114,7 +115,8 @@ def _decode(case: Case, model: LanguageModel, sample: _Sample, pieces: devices.P
     shared = shared_length(model, sample.prompts)
     share = (sample.prompt_tokens - shared) / sum(len(prompt) - shared for prompt in batch)
     # A trained model writes about as much as the gold answers hold. Another may run to the limit.
-    written = min(sample.answer_tokens, limit) if case.training else limit
+    is_taught = case.training and bool(prompter.thinking) == bool(sample.prompter.thinking)
+    written = min(sample.answer_tokens, limit) if is_taught else limit
     per_step = spent["answers"] / (TRIAL_STEPS - 1) / len(batch)
     return spent["prompts"] * share + per_step * (written - 1)
 

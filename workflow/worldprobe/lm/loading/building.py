@@ -13,6 +13,7 @@ from transformers import GPT2Config, GPTNeoXConfig, PreTrainedTokenizerFast
 
 from worldprobe.config import Architecture
 from worldprobe.formats.episodes import stream_episodes
+from worldprobe.lm.thinking import CLOSER, OPENER, REQUEST
 
 MOST_WORDS = 20_000
 """Only so many of the most frequent words become tokens."""
@@ -29,6 +30,8 @@ def training_texts(episodes: Path) -> Iterator[str]:
             continue
         opening = f"{episode.instruction}\n\n" if episode.instruction else ""
         yield opening + episode.prompt + episode.separator
+        if episode.trace:
+            yield from (REQUEST + OPENER, episode.trace + CLOSER)
         yield episode.answer
 
 

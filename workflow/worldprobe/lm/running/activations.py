@@ -26,7 +26,7 @@ from worldprobe.formats.subject import Subject
 from worldprobe.io.files import write_json
 from worldprobe.io.progress import pausable, progress
 from worldprobe.lm.loading import LanguageModel, load_model
-from worldprobe.lm.prompts import Encoded, Prompter, load_prompter
+from worldprobe.lm.prompts import Encoded, Prompter, prompter_for
 from worldprobe.lm.running.batches import batching
 from worldprobe.lm.running.reference import require_finite
 from worldprobe.lm.running.states import Reading, read_states
@@ -71,6 +71,8 @@ def rows_of(
     episode: Episode, encoded: Encoded, settings: Activations, world: World[Any] | None = None
 ) -> list[Row]:
     """An episode's rows. The world says where the prompt states its facts."""
+    if "reasoning" in settings.sites:
+        return [Row("reasoning", at, "", [token]) for at, token in encoded.reasoned.items()]
     steps = list(encoded.marked)
     if not steps:
         return []
@@ -217,7 +219,7 @@ def dump_activations(
     record = read_record(subject.record)
     wanted = _files(settings, record.blocks)
     layers = sorted({layer for layer, _ in wanted})
-    prompter = load_prompter(subject, next(stream_episodes(*episodes)).instruction)
+    prompter = prompter_for(subject, next(stream_episodes(*episodes)))
     world = load_world(reference(dataset)) if dataset else None
     index, words = _index(prompter, chunks(), settings, world)
     firsts = np.cumsum([0, *map(len, index)]).tolist()

@@ -1,4 +1,4 @@
-"""Greedy decoding, as fast as the model supports.
+"""Decoding, greedy or by seeded draws, as fast as the model supports.
 
 At best, a whole batch is decoded from the cached prefix of its prompts. Otherwise each batch starts
 without that prefix, or each prompt is decoded alone, or at worst without a key-value cache.
@@ -8,7 +8,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
-from typing import Any
+from random import Random
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn.functional import pad
@@ -36,37 +37,71 @@ from worldprobe.lm.running.support import supports
 
 Finished = Callable[[list[int]], bool]
 """A stopping rule. It is given the tokens of an answer so far."""
-Decode = Callable[[Sequence[Ids], Finished, int], list[list[int]]]
-"""It takes whole prompts, a stopping rule and a limit on new tokens, and returns the answers."""
+Decode = Callable[..., list[list[int]]]
+"""It takes whole prompts, a stopping rule, a limit on new tokens and perhaps a `Sampling`."""
 
 FROM_PREFIX = "decoding from a cached prefix"
 IN_BATCHES = "decoding in batches"
 WITH_CACHE = "decoding with a key-value cache"
 TRIAL_STEPS = 5
 """The number of tokens that a trial decodes."""
+PREFILL = 512
+"""The most tokens of a row in one pass, so that a mask grows only linearly with a prompt's length."""
 
 
-def _next_tokens(model: LanguageModel, ids: torch.Tensor, **arguments: Any) -> torch.Tensor:
-    """Returns the likeliest token after each row, as (rows, 1) on the device of `ids`."""
+class Sampling(NamedTuple):
+    """How the tokens of some answers are chosen. An answer depends on its seed, and on no other row."""
+
+    temperature: float = 0
+    seeds: Sequence[str] = ()
+    """One for each row, unless the temperature is 0."""
+
+    def of_rows(self, rows: Sequence[int]) -> "Sampling":
+        return self._replace(seeds=[self.seeds[row] for row in rows]) if self.temperature else self
+
+    def choose(self, logits: torch.Tensor, step: int) -> torch.Tensor:
+        """Returns the (rows, 1) tokens for the (rows, vocabulary) logits at this step."""
+        if not self.temperature:
+            return logits.argmax(-1, keepdim=True)
+        below = (logits.float() / self.temperature).softmax(-1).cumsum(-1)
+        draws = below.new_tensor([[1 - Random(f"{seed} {step}").random()] for seed in self.seeds])
+        return torch.searchsorted(below, draws * below[:, -1:])
+
+
+GREEDY = Sampling()
+
+
+def _next_logits(model: LanguageModel, ids: torch.Tensor, **arguments: Any) -> torch.Tensor:
+    """Returns the (rows, vocabulary) logits after each row."""
     logits = forward(model, ids, logits_at=(range(len(ids)), [-1] * len(ids)), **arguments)
     require_finite(logits.amax(-1), "the model's output")
-    return logits.argmax(-1, keepdim=True).to(ids.device)
+    return logits
 
 
 def _in_a_batch(
-    model: LanguageModel, prefix: Prefix, prompts: Sequence[Ids], finished: Finished, limit: int
+    model: LanguageModel,
+    prefix: Prefix,
+    prompts: Sequence[Ids],
+    finished: Finished,
+    limit: int,
+    sampling: Sampling = GREEDY,
 ) -> list[list[int]]:
     """Unlike transformers' `generate`, this starts from the prefix and drops rows that finish."""
     rests = [prompt[prefix.length :] for prompt in prompts]
     ids = padded(rests, model.device, left=True)
     real = padded([[1] * len(rest) for rest in rests], model.device, left=True)
     mask = pad(real, (prefix.length, 0), value=1)
+    positions = (mask.cumsum(1) - 1).clamp(min=0)[:, prefix.length :]
     cache = prefix.cache(len(rests)) or empty_cache(model)
+    while (later := ids.shape[1] - PREFILL) > 0:
+        first, places = ids[:, :PREFILL], positions[:, :PREFILL]
+        forward(model, first, cache=cache, mask=mask[:, :-later], positions=places)
+        ids, positions = ids[:, PREFILL:], positions[:, PREFILL:]
     answers: list[list[int]] = [[] for _ in rests]
     active = answers
     for step in range(limit):
-        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        ids = _next_tokens(model, ids, cache=cache, mask=mask, positions=positions)
+        logits = _next_logits(model, ids, cache=cache, mask=mask, positions=positions)
+        ids, positions = sampling.choose(logits, step).to(ids.device), positions[:, -1:] + 1
         for answer, token in zip(active, ids[:, 0].tolist(), strict=True):
             answer.append(token)
         keep = [row for row, answer in enumerate(active) if not finished(answer)]
@@ -74,7 +109,8 @@ def _in_a_batch(
             break
         if len(keep) < len(active):
             cache.batch_select_indices(torch.tensor(keep))
-            ids, mask, active = ids[keep], mask[keep], [active[row] for row in keep]
+            ids, mask, positions = ids[keep], mask[keep], positions[keep]
+            active, sampling = [active[row] for row in keep], sampling.of_rows(keep)
         if step == 0:
             preallocate(cache, limit - 1)
         mask = pad(mask, (0, 1), value=1)
@@ -82,15 +118,21 @@ def _in_a_batch(
 
 
 def _one_at_a_time(
-    model: LanguageModel, caches: bool, prompts: Sequence[Ids], finished: Finished, limit: int
+    model: LanguageModel,
+    caches: bool,
+    prompts: Sequence[Ids],
+    finished: Finished,
+    limit: int,
+    sampling: Sampling = GREEDY,
 ) -> list[list[int]]:
     """A single row needs no mask and no positions, so this suits any architecture."""
     answers: list[list[int]] = [[] for _ in prompts]
-    for prompt, answer in zip(prompts, answers, strict=True):
-        cache = empty_cache(model) if caches else None
+    for row, (prompt, answer) in enumerate(zip(prompts, answers, strict=True)):
+        cache, own = empty_cache(model) if caches else None, sampling.of_rows([row])
         while len(answer) < limit and not (answer and finished(answer)):
             new = answer[-1:] if caches and answer else [*prompt, *answer]
-            answer.append(int(_next_tokens(model, padded([new], model.device), cache=cache)))
+            logits = _next_logits(model, padded([new], model.device), cache=cache)
+            answer.append(int(own.choose(logits, len(answer))))
     return answers
 
 
@@ -163,11 +205,17 @@ class Decoder:
                 self._decode = _fastest(model, prompts, limit)
 
     @torch.inference_mode()
-    def __call__(self, prompts: Sequence[Ids], finished: Finished, limit: int) -> list[list[int]]:
+    def __call__(
+        self, prompts: Sequence[Ids], finished: Finished, limit: int, sampling: Sampling = GREEDY
+    ) -> list[list[int]]:
         """Returns the new tokens of each prompt, up to and with the one that finishes it."""
 
         def in_pieces(size: int) -> list[list[int]]:
-            pieces = (prompts[start : start + size] for start in range(0, len(prompts), size))
-            return [answer for piece in pieces for answer in self._decode(piece, finished, limit)]
+            answers = []
+            for start in range(0, len(prompts), size):
+                rows = range(len(prompts))[start : start + size]
+                piece = [prompts[row] for row in rows]
+                answers += self._decode(piece, finished, limit, sampling.of_rows(rows))
+            return answers
 
         return self._pieces.run(in_pieces)

@@ -18,6 +18,12 @@ from worldprobe.lm.running.cache import Prefix, shared_length
 from worldprobe.lm.running.forward import forward
 from worldprobe.lm.running.reference import Ids, LanguageModel
 
+LONG = 1024
+"""A sequence with more tokens of its own has a pass to itself, which needs no attention mask.
+
+After a prefix, transformers builds a mask that is quadratic in the length.
+"""
+
 
 class Reading(NamedTuple):
     """A sequence, and groups of its positions. Each group gives one row: its mean state."""
@@ -63,8 +69,13 @@ def read_states(
     sequences = [reading.ids for reading in readings]
     first_read = min(min(map(min, reading.groups)) for reading in readings)
     prefix = Prefix(model, sequences[0][: min(shared_length(model, sequences), first_read)])
+    passes: list[tuple[list[int], Prefix]] = []
     for batch in by_length(sequences, batch_size):
-        means = _read_batch(model, [readings[i] for i in batch], prefix, layers)
+        short = [i for i in batch if len(sequences[i]) - prefix.length <= LONG]
+        passes += [(short, prefix)] if short else []
+        passes += [([i], Prefix(model, [])) for i in batch[len(short) :]]
+    for batch, start in passes:
+        means = _read_batch(model, [readings[i] for i in batch], start, layers)
         counts = [len(readings[i].groups) for i in batch]
         parts = {layer: means[layer].split(counts) for layer in layers}
         for row, i in enumerate(batch):

@@ -17,7 +17,7 @@ from worldprobe.formats.subject import LOSS, Subject, weights_folder
 from worldprobe.io.files import settle
 from worldprobe.io.progress import progress
 from worldprobe.lm.loading import LanguageModel, load_model
-from worldprobe.lm.prompts import load_prompter
+from worldprobe.lm.prompts import prompter_for
 from worldprobe.lm.resuming import resumable
 from worldprobe.lm.training import schedule
 from worldprobe.lm.training.examples import Examples
@@ -75,7 +75,7 @@ def finetune(
         checkpoint_minutes: How often the state is saved, in case the job is killed.
         rehearsal: The folder of the model's rehearsal, which says what the model supports.
     """
-    prompter = load_prompter(subject, next(stream_episodes(episodes)).instruction)
+    prompter = prompter_for(subject, next(stream_episodes(episodes)))
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=out, prefix="resume.") as scratch:
         examples = Examples(prompter, islice(stream_episodes(episodes), settings.examples), scratch)

@@ -45,8 +45,10 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             matrices = group["params"]
             gradients = torch.stack([m.grad if m.grad is not None else 0 * m for m in matrices])
-            momentum = self.state[matrices[0]].setdefault("momentum", torch.zeros_like(gradients))
-            momentum.lerp_(gradients, 1 - MOMENTUM)
+            state = self.state[matrices[0]]
+            if not state:
+                state["momentum"] = torch.zeros_like(gradients)
+            momentum = state["momentum"].lerp_(gradients, 1 - MOMENTUM)
             updates = orthogonalize(gradients.lerp_(momentum, MOMENTUM))
             rate = group["lr"] * 0.2 * max(matrices[0].shape) ** 0.5
             for matrix, update in zip(matrices, updates, strict=True):

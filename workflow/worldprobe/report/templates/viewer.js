@@ -23,8 +23,9 @@ function showStep(wanted) {
   const count = episode.steps.length;
   step = wanted;
   const state = episode.steps[step] ?? { drawing: [], probes: [] };
+  const inTrace = "progress" in state ? `, after ${state.progress}% of the reasoning` : "";
   part("position").textContent = count
-    ? `State ${step + 1} of ${count}${state.action ? `, before: ${state.action}` : ""}`
+    ? `State ${step + 1} of ${count}${inTrace}${state.action ? `, before: ${state.action}` : ""}`
     : "The episode has no state to probe.";
   part("previous").disabled = step === 0;
   part("next").disabled = step >= count - 1;

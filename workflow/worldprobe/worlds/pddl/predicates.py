@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import product
+from itertools import cycle, islice, product
 from math import inf, prod
 from random import Random
 from typing import Any
@@ -83,6 +83,13 @@ def entities(templates: Templates, state: State) -> dict[str, Sequence[str]]:
     return _entities(templates, state.setting, stated.difference(possible))
 
 
+def _gloss(templates: Templates, prefix: str, predicate: str, arity: int) -> str:
+    template = (templates.facts if templates.states(predicate) else templates.plain)[predicate]
+    clause = "".join(template.about(islice(cycle("XYZUVW"), arity)))
+    wanted = {"": "the facts", "goal_": "the goals", "goal_not_": "the goals against"}[prefix]
+    return f"{wanted} \u201c{clause}\u201d"
+
+
 def _about_facts(domain: Domain, templates: Templates, given: Collection[State]) -> list[Predicate]:
     def fluents(state: State) -> Iterable[Atom]:
         return state.facts
@@ -121,12 +128,19 @@ def _about_facts(domain: Domain, templates: Templates, given: Collection[State])
         reading = partial(value, wanted(sign) if prefix else fluents, predicate, optional)
         if predicate not in domain.fluents:
             reading = partial(static, predicate)
-        found = Predicate(name, "class", reading, () if optional else levels, optional=optional)
+        gloss = _gloss(templates, prefix, predicate, len(domain.predicates[predicate]))
+        found = Predicate(
+            name, "class", reading, () if optional else levels, optional=optional, gloss=gloss
+        )
         if domain.predicates[predicate]:
             found = replace(found, kind="set", candidates=f"of {predicate}")
         predicates.append(found)
     if any(state.choices for state in given):
-        predicates.append(Predicate(_CHOICES, "class", _choices, ("raw", "world")))
+        predicates.append(
+            Predicate(
+                _CHOICES, "class", _choices, ("raw", "world"), gloss="the goal's alternatives"
+            )
+        )
     return predicates
 
 
@@ -163,11 +177,32 @@ def _about_plans(domain: Domain, templates: Templates) -> list[Predicate]:
         return None if state.solved else by_verb(state, search.legal(state))
 
     return [
-        Predicate("legal", "set", legal, ("q",), ARGUMENTS, slotted=True),
-        Predicate("distance", "class", distance, ("q",)),
-        Predicate("sideways", "set", sideways, ("q",), ARGUMENTS, slotted=True),
-        Predicate("optimalVerbs", "class", verbs, ("q", "pi")),
-        Predicate("optimal", "set", optimal, ("q", "pi"), ARGUMENTS, True, position="verb"),
+        Predicate(
+            "legal", "set", legal, ("q",), ARGUMENTS, slotted=True, gloss="which actions are legal"
+        ),
+        Predicate("distance", "class", distance, ("q",), gloss="how far the goal is"),
+        Predicate(
+            "sideways",
+            "set",
+            sideways,
+            ("q",),
+            ARGUMENTS,
+            slotted=True,
+            gloss="which actions waste a step",
+        ),
+        Predicate(
+            "optimalVerbs", "class", verbs, ("q", "pi"), gloss="the kinds of the best actions"
+        ),
+        Predicate(
+            "optimal",
+            "set",
+            optimal,
+            ("q", "pi"),
+            ARGUMENTS,
+            True,
+            position="verb",
+            gloss="which actions are best",
+        ),
     ]
 
 

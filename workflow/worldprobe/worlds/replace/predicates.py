@@ -75,6 +75,21 @@ def intermediates(state: State) -> dict[str, Any]:
     }
 
 
+GLOSSES = {
+    "boxName": "the containers' names",
+    "store_u": "what each container holds",
+    "store_g": "what each container should hold",
+    "held_g": "what should end in the hand",
+    "agentLoc": "where the agent is",
+    "held_u": "what is in the hand",
+    "nearby": "what is within reach",
+    "subgoal": "where it must go next",
+    "nextObj": "which object it handles next",
+    "nextObjDirect": "the kind of its next action",
+    "color": "each object's colour",
+    "color_g": "the colour each object should have",
+    "nearNotColor": "what could be painted here",
+}
 GENERAL = ("raw", "world")
 PAPER = (
     Predicate("boxName", "choice", lambda s: s.containers, ("raw",), "containers", slotted=True),

@@ -7,7 +7,7 @@ Containers are listed from left to right. A grid is listed row by row, from the 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from worldprobe.worlds.base import Problem
 from worldprobe.worlds.replace.wording import Wording, kept_in_hand
@@ -47,7 +47,7 @@ class Terse(Wording):
     def of(cls, sentences: Wording) -> "Terse":
         """A and I come last among the letters, since an answer may have them as words."""
         letters = sentences.letters.replace("A", "").replace("I", "") + "AI"
-        return cls(**vars(sentences) | {"container_kinds": ("",), "letters": letters})
+        return replace(cls(**vars(sentences)), container_kinds=("",), letters=letters)
 
     def describe(self, problem: Problem) -> Iterator[str]:
         tells_hand = problem.get("variant", "base") in ("base", "lexical")

@@ -18,6 +18,7 @@ VARIANTS = ("base", "lexical", "partial", "history")
 class Wording:
     """Frames take a container as {c} and objects as {o}. Only `lexical` goes past the first."""
 
+    summary: str
     instruction: str
     short_instruction: str
     introduce: Callable[[Problem], Iterator[str]]
@@ -148,6 +149,7 @@ _ROW_RULES = (
 )
 
 GRIPPER = Wording(
+    summary="An agent must move along a row of containers, and grab and put objects to meet a goal.",
     instruction=_ROW_RULES + _ENDING.format("situation"),
     short_instruction="Move, grab and put to reach the desired situation. Hold what it leaves out.",
     introduce=_row,
@@ -170,6 +172,7 @@ GRIPPER = Wording(
 
 COLOR_GRIPPER = replace(
     GRIPPER,
+    summary=GRIPPER.summary.replace("grab and put", "grab, put and paint"),
     instruction=_ROW_RULES
     + "- Paint an object in the container where you stand. The new colour must differ from the "
     + f"old one, and is one of {', '.join(COLORS)}.\n"
@@ -178,6 +181,7 @@ COLOR_GRIPPER = replace(
 )
 
 COOK = Wording(
+    summary="An agent must walk through a grid of rooms, and take and drop food to meet a goal.",
     instruction=(
         "This is a planning puzzle in TextWorld. Rooms lie on a grid, and you are in one of them. "
         "You are told which ingredients each room has at first, and which it should have in the "

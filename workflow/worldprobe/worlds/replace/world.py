@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from random import Random
 from typing import Any
@@ -39,7 +40,9 @@ class Replace(World[State]):
         self.directions: tuple[str, ...] = COMPASS if text.grid else LINE
         self.instruction, self.short_instruction = text.instruction, text.short_instruction
         self.defaults = sampling.defaults(text)
-        self.predicates = predicates.WITH_PAINT if paints else predicates.WITHOUT_PAINT
+        self.summary = text.summary
+        declared = predicates.WITH_PAINT if paints else predicates.WITHOUT_PAINT
+        self.predicates = [replace(p, gloss=predicates.GLOSSES[p.name]) for p in declared]
 
     def tersely(self) -> "Replace":
         return Replace(self.name, Terse.of(self.text), self.audited, self.paints)

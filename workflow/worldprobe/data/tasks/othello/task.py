@@ -65,15 +65,30 @@ class Othello(Task[Board]):
     """Othello on a board with `size` squares along each side."""
 
     name = "othello"
+    summary = "The model reads the moves of a game of Othello, and must go on with a legal one."
     keys = ("world", *SPLITS, "instruction", "options", "seed")
     scores_answers = has_edits = True
 
     def __init__(self, size: int = 8) -> None:
         self._start = Board.start(size)
         self.predicates = (
-            Predicate("board_mine", "class", lambda b: b.discs("mine", "theirs"), slotted=True),
-            Predicate("board_color", "class", _colors, slotted=True),
-            Predicate("legal", "set", lambda b: b.legal, names=tuple(squares(size))),
+            Predicate(
+                "board_mine",
+                "class",
+                lambda b: b.discs("mine", "theirs"),
+                slotted=True,
+                gloss="the board as mine and theirs",
+            ),
+            Predicate(
+                "board_color", "class", _colors, slotted=True, gloss="the board as black and white"
+            ),
+            Predicate(
+                "legal",
+                "set",
+                lambda b: b.legal,
+                names=tuple(squares(size)),
+                gloss="which moves are legal",
+            ),
         )
 
     def with_options(self, options: Mapping[str, Any]) -> "Othello":

@@ -1,0 +1,35 @@
+"""From when in a trace a fact is held, and from when it is written."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from worldprobe.analysis.verdicts import HELD, PARTLY
+
+
+class Course(NamedTuple):
+    """One fact over one model's traces. The points are percentages of a trace, or None for never."""
+
+    gloss: str
+    held: int | None
+    """The first point at which it is held, or else partly held."""
+    is_partly: bool
+    written: int | None
+    """The first point at which the words alone give it away."""
+
+    @property
+    def is_held_before_written(self) -> bool:
+        return self.held is not None and (self.written is None or self.held < self.written)
+
+
+def _first(rows: pd.DataFrame) -> int | None:
+    return int(rows["progress"].min()) if len(rows) else None
+
+
+def courses(reasoning: pd.DataFrame) -> Iterator[Course]:
+    """The course of each fact in one model's rows of reasoning.csv."""
+    for _, rows in reasoning.groupby("predicate", sort=False):
+        fully, partly = (_first(rows[rows["verdict"] == verdict]) for verdict in (HELD, PARTLY))
+        held, written = partly if fully is None else fully, _first(rows[rows["written"]])
+        yield Course(rows["gloss"].iloc[0], held, fully is None, written)
