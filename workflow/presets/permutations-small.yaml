@@ -1,4 +1,4 @@
-# A known answer for the site `reasoning`: a small model learns to follow three letters through five
+# A known answer for the site `reasoning`: a small model learns to follow three letters through ten
 # moves on a scratchpad, and is probed along its own traces. docs/reasoning.md has the result.
 inherit: false
 output: results/permutations-small

@@ -1,8 +1,8 @@
 """The task `permutations`: three letters are rearranged, and a scratchpad follows their order.
 
-    prompt   Start with bca. Apply left ends up. Which order do the three letters have ...?
-    trace    cba, abc, bca.
-    answer   bca.
+    prompt   Start with bca. Apply left right roll. Which order do the three letters have ...?
+    trace    cba cab abc
+    answer   abc.
 
 The running state is known at every word of the trace, so this task checks the site `reasoning`.
 The trace never names a move. A reader of the words alone therefore cannot foresee the next order.
@@ -27,19 +27,12 @@ from worldprobe.formats.examples import PROMPT, Answer, Episode, Judged, Mark
 from worldprobe.worlds import Predicate
 
 ORDERS = tuple(map("".join, permutations("abc")))
-MOVES = {
-    "left": (1, 0, 2),
-    "right": (0, 2, 1),
-    "ends": (2, 1, 0),
-    "up": (1, 2, 0),
-    "down": (2, 0, 1),
-}
+MOVES = {"left": (1, 0, 2), "right": (0, 2, 1), "roll": (1, 2, 0)}
 """For each move, the places from which the first, second and third letter come."""
 QUESTION = "Which order do the three letters have after all of these moves?"
 _RULES = (
     "Three letters stand in a row. The move left swaps the first two, right swaps the last two, and "
-    "ends swaps the outer two. The move up takes the first letter to the end, and down takes the "
-    "last letter to the front."
+    "roll takes the first letter to the end."
 )
 State = Sequence[str]
 """The order after each move."""
@@ -48,7 +41,7 @@ State = Sequence[str]
 class Options(Record, frozen=True):
     """A dataset's `options` for this task."""
 
-    moves: Annotated[Count, Field(le=20)] = 5
+    moves: Annotated[Count, Field(le=100)] = 10
 
 
 def orders(start: str, moves: Sequence[str]) -> list[str]:
@@ -107,7 +100,7 @@ class Permutations(Task[State]):
                 instruction=_RULES if dataset.instruction is None else dataset.instruction,
                 prompt=prompt,
                 separator="",
-                trace=f" {', '.join(states)}.",
+                trace="".join(f" {order}" for order in states),
                 answer=f" {states[-1]}.",
                 stop=".",
                 marks=[Mark(PROMPT, len(prompt))],
