@@ -23,7 +23,7 @@ from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.status import Status
 from worldprobe.pipeline.store import finished
 
-FIGURES = ("depth", "abstractions", "embeddings", "layers", "interventions")
+FIGURES = ("overview", "depth", "reasoning", "interventions")
 
 
 def hardware() -> dict[str, Any]:

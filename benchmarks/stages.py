@@ -16,6 +16,7 @@ from benchmarks.probe_stage import probes_stage
 from benchmarks.projection import paper_hours
 from benchmarks.race import Sides, alone, precision, race
 from benchmarks.shapes import save_random
+from benchmarks.sweep import sweep
 from worldprobe.devices import device
 from worldprobe.pipeline import gpus
 
@@ -30,6 +31,7 @@ OTHERS: dict[str, Callable[[models.Course], Sides]] = {
     "finetune-paper": training.finetune_paper,
     "probes": lambda _: probes.probes(),
     "probes-stage": probes_stage,
+    "sweep": sweep,
 }
 STAGES = [*WITH_MODEL, *OTHERS, "search", *(f"{stage}-short" for stage in WITH_MODEL)]
 TOLERANCE = {
@@ -39,11 +41,12 @@ TOLERANCE = {
     "plan": (0.001, 0.1),
     "probes": (0.001, 0.05),
     "probes-stage": (0.02, 0.05),
+    "sweep": (0.1, 0.1),
     "intervene": (0.001, 0.05),
     "search": (0, 0),
 }
 """In fp32, and in bf16 or quantised. Adam's first steps follow the gradient's sign, so rounding
-shows most in `finetune`."""
+shows most in `finetune`. The sides of `sweep` choose their penalties in different ways."""
 
 
 def measure(stage: str, course: models.Course) -> list[dict[str, Any]]:

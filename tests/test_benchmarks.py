@@ -9,9 +9,10 @@ from benchmarks import probes, projection, search
 from benchmarks.models import Course
 from benchmarks.probe_stage import probes_stage
 from benchmarks.projection import paper_hours
-from benchmarks.race import operations, race
+from benchmarks.race import difference, operations, race
 from benchmarks.shapes import save_random
-from benchmarks.stages import OTHERS, WITH_MODEL
+from benchmarks.stages import OTHERS, TOLERANCE, WITH_MODEL
+from benchmarks.sweep import sweep
 from tests.conftest import ROOT
 from worldprobe.config.files import read_yaml
 from worldprobe.formats.rehearsal import Rehearsal, Seconds
@@ -41,6 +42,15 @@ def test_each_baseline_gives_our_result(tmp_path, monkeypatch, source, stage):
     tolerance = 1e-4 if stage == "finetune-paper" else 0.01
     assert [row["difference"] for row in rows] == pytest.approx(expected, abs=tolerance)
     assert not hasattr(object(), "save")  # nnsight has left other libraries alone
+
+
+@pytest.mark.slow
+def test_both_sides_of_the_sweep_get_like_scores(tmp_path, monkeypatch, source):
+    monkeypatch.chdir(ROOT)
+    sides = dict(sweep(Course(tmp_path, source, short=True), {"probe": 120, "validation": 40}))
+    ours, theirs = sides["ours"](), sides["nnsight"]()
+    assert ours.shape == (10, 7)
+    assert difference(ours, theirs) < TOLERANCE["sweep"][0]
 
 
 @pytest.mark.slow

@@ -97,6 +97,7 @@ CHANGES = {
     **under("scratch", TUNED, optimizer="muon", **TRAINING),
     **under("icl", MODELS, demonstrations=1, seed=1),
     **under("plan", PLANS, split="validation", max_new_tokens=9, shards=2),
+    **under("plan", PLANS, thinking=True, max_trace_tokens=9, temperature=0.5, samples=2),
     **under("", "report", **{"plan.batch_size": 3, "activations.batch_size": 3}),
     **under(
         "activations",
@@ -201,6 +202,8 @@ def test_a_key_reruns_exactly_its_stages(key):
     elif rules == RECORDED:  # a graph does not read the file, so any will do
         base = changed(base, "datasets.d", {"recorded": __file__})
         base = changed(base, "experiments.*.adaptations", ["sft"])
+    elif key == "plan.samples":
+        base = changed(base, "plan.temperature", 1)
     elif key.startswith("interventions"):
         base = changed(base, "interventions.facts", ["agentLoc"])
     elif key.endswith(("templates", "problems")):
@@ -277,12 +280,12 @@ def preset(name):
 @pytest.mark.parametrize(
     ("name", "finetune", "plan"),
     [
-        (None, {"484fc2682307"}, {"5952fa40cdf7", "cb2dae43e120"}),
-        ("blocksworld-small", {"63c52fef4382"}, {"c3d13a5939b5"}),
-        ("smoke", {"cf438516ca7b"}, {"0b3867cd579d", "c59e8c00f89d"}),
+        ("gripper-sentences", {"484fc2682307"}, {"9407640a4206", "a47c01e40daf"}),
+        ("blocksworld-small", {"63c52fef4382"}, {"0faace8093e3"}),
+        ("smoke", {"cf438516ca7b"}, {"3f9ab05ddb08", "e447c52a1504"}),
     ],
 )
-def test_the_presets_find_the_work_that_release_c359246_stored(name, finetune, plan):
+def test_the_presets_find_the_work_that_earlier_releases_stored(name, finetune, plan):
     """If this fails, an upgrade would train again. Only a raised revision may change these keys."""
     assert keys_of(preset(name), "finetune") == finetune
     assert keys_of(preset(name), "plan") == plan
@@ -363,8 +366,8 @@ def test_every_import_within_the_package_is_followed():
 
 
 @pytest.mark.parametrize("name", ["gripper-controls", "gripper-interventions", "suboptimal-small"])
-def test_a_preset_on_the_default_task_reuses_the_default_studys_adapter(name):
-    assert keys_of(preset(None), "finetune") <= keys_of(preset(name), "finetune")
+def test_a_preset_on_the_task_in_sentences_reuses_that_studys_adapter(name):
+    assert keys_of(preset("gripper-sentences"), "finetune") <= keys_of(preset(name), "finetune")
 
 
 def test_the_bf16_preset_is_the_papers_study_without_quantisation():

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 from tests.made import Fact, Store
-from worldprobe.report import holding, sentences
+from worldprobe.report import findings, sentences
 from worldprobe.report.answers import agreements, answers
+from worldprobe.report.facts import Standing
 from worldprobe.report.summary import headline
 
 GOAL = {"near": Fact("q pi", 0.95), "store": Fact("raw world", 0.2)}
@@ -13,32 +14,40 @@ GOAL = {"near": Fact("q pi", 0.95), "store": Fact("raw world", 0.2)}
 
 def first_screen(folder, facts, failure=lambda number, length: "", **sizes):
     store = Store(folder, **{"episodes": 400} | sizes)
-    store.tables([store.arm(facts, failure)])
-    return (store.output / "summary.txt").read_text()
+    [answer] = answers(store.tables([store.arm(facts, failure)]))
+    summary = (store.output / "summary.txt").read_text()
+    assert summary.splitlines() == [
+        f"m SFT on d: {answer.task}",
+        *(f"  {s}" for s in answer.findings),
+    ]
+    assert len(summary.splitlines()) <= 5
+    return f"{summary}{answer.lead}\n{answer.lengths}"
 
 
 def test_a_model_that_holds_what_the_goal_needs(tmp_path):
     text = first_screen(tmp_path, GOAL)
     assert text.startswith("m SFT on d: It can do the task: it solves 100 [99, 100]% of 400 test")
-    assert "(h_t), it holds `near` (94 in layer 1); " in text
-    assert "do not find `store` (10%) beyond what a control gives, though they find a code" in text
+    assert "Its hidden state holds near (layer 1)." in text
+    assert "do not find store, but could miss a code with under 10% of its variance" in text
     assert "are ahead of the general ones (raw, world): a lead of 94 points" in text
-    assert "cannot tell which facts it uses, since nothing was intervened on" in text
-    assert "structures that training lacked" in text
+    assert "does not show which facts the model uses" in text
+    assert (
+        "one trained model; its test problems are new, but 100% are training problems with" in text
+    )
     assert (
         "Training had only plans of 2 and 3 actions, and the scored problems have no other" in text
     )
-    assert "But" not in text
+    assert "but it" not in text
 
 
 def test_a_model_that_holds_the_opposite(tmp_path):
     facts = {"near": Fact("q pi", 0.2), "store": Fact("raw world", 0.95), "name": Fact("raw", 0.48)}
     text = first_screen(tmp_path, facts, structures=0)
-    assert "it holds `store` (94 in layer 1); it partly holds `name` (35 in layer 1);" in text
-    assert "do not find `near` (10%)" in text
+    assert "holds store (layer 1), and in part name (layer 1)." in text
+    assert "do not find near, but" in text
     assert "are behind the general ones" in text
     assert "are ahead" not in text
-    assert "structures" not in text
+    assert "and its test problems are new." in text
 
 
 @pytest.mark.parametrize(
@@ -55,8 +64,8 @@ def test_a_model_that_learnt_nothing(tmp_path):
     facts = {"near": Fact("q pi", 0.2), "store": Fact("raw world", 0.2)}
     text = first_screen(tmp_path, facts, lambda number, length: "illegal action")
     assert "It fails the task" in text
-    assert "no predicate is shown to be held" in text
-    assert "do not find `near` (10%) or `store` (10%)" in text
+    assert "is not shown to hold any fact" in text
+    assert "do not find near or store" in text
     assert "No analysis tells the goal-oriented predicates (q, pi) from" in text
 
 
@@ -77,11 +86,11 @@ def test_a_lead_that_rests_on_one_choice_is_not_claimed(tmp_path, facts):
 
 def test_what_cannot_be_measured_is_said_instead(tmp_path):
     text = first_screen(tmp_path / "a", GOAL | {"near": Fact("q pi", 1, history=1)})
-    assert "whether h_t holds `near` (the control `history` leaves no room to measure)" in text
+    assert "for 1 fact this run cannot tell" in text
     assert "is claimed: of 12 analyses, 6 put them ahead and 0 behind (100 points)." in text
     text = first_screen(tmp_path / "b", {"near": Fact("q", 1)}, episodes=8)
-    assert "whether h_t holds `near` (too few cases; more test" in text
-    assert "no predicate is shown to be held" in text
+    assert "For 1 fact this run cannot tell" in text
+    assert "is not shown to hold any fact" in text
     assert "cannot be compared with the general ones" in text
 
 
@@ -92,7 +101,7 @@ def test_a_length_that_fails_is_named_beside_a_high_rate(tmp_path):
     lengths = (1, *[2, 3, 4] * 3)
     text = first_screen(tmp_path, {}, failure, episodes=260, lengths=lengths, trained=(2, 3, 4))
     assert "It can do the task: it solves 90" in text
-    assert "But it fails at plans of 1 action (it solves 0% of 26 problems)." in text
+    assert ", but it fails at plans of 1 action (it solves 0% of 26 problems)." in text
     assert "only plans of 2 to 4 actions; with plans of 1 action, which it never saw" in text
 
 
@@ -109,14 +118,16 @@ def test_a_length_that_only_edits_reach_is_named_where_a_good_model_fails_it():
     assert sentences.edited_failures(bad, ceilings) == ""
 
 
-def test_each_source_has_its_own_sentence_and_an_implied_fact_is_not_called_held():
-    judged = pd.DataFrame(
-        [("a", "state", "held", ""), ("b", "state", "implied", "a"), ("c", "entity", "held", "")],
-        columns=["predicate", "source", "verdict", "implied_by"],
-    ).assign(net_recovery=90, layer=3)
-    state, entity, both = (holding.holds(judged, s) for s in ("state", "entity", "both"))
-    assert "it holds `a` (90 in layer 3); it shows `b` (by `a`) no better than" in state
-    assert ("`c`" in state, "`c`" in entity, "`a`" in entity, both) == (False, True, False, "")
+def standing(gloss, source="state", verdict="held", use=""):
+    return Standing(gloss, gloss, source, verdict, 3, None, use, "verb", 2)
+
+
+def test_each_source_has_its_own_clause_and_an_implied_fact_is_not_called_held():
+    facts = [standing("a"), standing("b", verdict="implied"), standing("c", "entity")]
+    assert findings.holds(facts) == (
+        "Its hidden state holds a (layer 3); the states at the entities' names hold c (layer 3)."
+    )
+    assert findings.lacks(facts) == ""
 
 
 @pytest.mark.slow
@@ -133,28 +144,34 @@ def test_a_sentence_counts_the_models_that_agree(tmp_path):
     assert [answer.title for answer in answers(tables)] == [
         f"m SFT, seed {s} on d" for s in range(3)
     ]
+    assert "one of 3 trained models" in answers(tables)[0].findings[-1]
     assert agreements(store.tables(arms[:1])) == []
 
 
 def test_causal_verdicts_are_said_only_where_they_decide():
-    row = {"seen_structures": 0, "adaptation": "sft"}
-    recovery = pd.DataFrame({"predicate": list("abcd"), "verdict": "held"})
-    recovery = recovery.assign(source="state", control="text", remedy="")
-    causal = pd.DataFrame(
-        {
-            "predicate": list("abc"),
-            "causal": ["used here", "no effect here", "undecided"],
-            "where": ["at the verb (layer 3)", "", ""],
-        }
+    uses = {"a": "used here", "b": "no effect here", "c": "undecided", "d": "passes through"}
+    facts = [standing(name, use=use) for name, use in uses.items()]
+    assert findings.uses(facts[:3]) == (
+        "Changing a fact's own code shows that it uses a at the action's verb (layer 2); "
+        "changing b has no effect where tested."
     )
-    assert sentences.uses(causal) == (
-        "Changing only the fact's own code shows that it uses `a` at the verb (layer 3). "
-        "Intervening on `b` has no effect where tested."
-    )
-    assert sentences.open_questions(row, recovery, causal).endswith("whether it uses `c` or `d`.")
-    assert sentences.uses(causal[2:]) == ""
-    assert "no intervention decided" in sentences.open_questions(row, recovery, causal[2:])
-    assert sentences.open_questions(row, recovery[:2], causal) == ""
+    assert findings.uses(facts[2:]).startswith("No test shows that it uses a fact's own code; ")
+    assert "d passes through the action's verb (layer 2)" in findings.uses(facts[2:])
+
+
+def test_test_problems_that_another_split_has_are_not_called_new():
+    model = {"adaptation": "sft", "success": 90, "seen_structures": 0}
+    assert "one of 3 trained models, and some" in findings.scope(model, 3, is_held_out=False)
+    assert "new in more than their names" in findings.scope(model, 1, is_held_out=True)
+
+
+def test_the_latex_table_has_each_verdict_with_its_control_and_its_interval(tmp_path):
+    store = Store(tmp_path, episodes=400)
+    near = store.tables([store.arm(GOAL)])["verdicts"].iloc[0]
+    low, high = (round(near[f"net_recovery_{end}"]) for end in ("low", "high"))
+    lines = (store.output / "tables/verdicts.tex").read_text().splitlines()
+    assert rf"near & state & held & 1 & history 20 & 94 {{[}}{low}, {high}{{]}} \\" in lines
+    assert any(line.startswith(r"store & state & not found (10\%)") for line in lines)
 
 
 @pytest.mark.slow
@@ -174,4 +191,4 @@ def test_the_best_planner_leads_and_the_summary_stays_short(tmp_path):
         lines = headline({n: t.reset_index(drop=True) for n, t in many.items()}).splitlines()
         assert len(lines) < 15
         assert lines[-1].startswith("warning: ")
-    assert lines[-2] == "The tables have 2 more models."
+    assert lines[-2] == "The tables have 6 more models."

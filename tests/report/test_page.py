@@ -1,15 +1,13 @@
 """The page of a PDDL world, in a real browser. The model's part is made up, and the rest is real."""
 
-import shutil
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
-from tests.conftest import needs
 from tests.made import Store
+from tests.report.browser import opened
 from worldprobe.audit.stage import audit
 from worldprobe.config import PROBED_SPLITS, SPLITS, Dataset, Interventions, Probe
 from worldprobe.data.episodes import synthesize
@@ -107,15 +105,8 @@ def study(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(study):
-    names = ("chromium", "chromium-browser", "google-chrome")
-    chromium = next(filter(None, map(shutil.which, names)), None)
-    needs(chromium, "there is no Chromium on PATH")
-    with sync_playwright() as playwright:
-        page, errors = playwright.chromium.launch(executable_path=chromium).new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(study[0].as_uri())
+    with opened(study[0]) as page:
         yield page
-    assert errors == []
 
 
 @pytest.mark.parametrize(("width", "height"), [(390, 844), (1366, 768)])
@@ -123,35 +114,45 @@ def test_the_answer_is_on_the_first_screen_and_nothing_spills_sideways(page, wid
     page.set_viewport_size({"width": width, "height": height})
     page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") == width
-    assert (
-        page.eval_on_selector(".words", "e => e.getBoundingClientRect().bottom + scrollY") < height
-    )
+    bottoms = "all => all.map(e => e.getBoundingClientRect().bottom + scrollY)"
+    example, picture, words = page.eval_on_selector_all("#first > *", bottoms)
+    assert example < min(picture, words) <= max(picture, words) < height
+    assert page.locator("#first .words p").count() <= 5
     for part in (".answer", ".answer .scroll"):
         assert page.eval_on_selector_all(
             part, "all => all.every(e => e.scrollWidth <= e.clientWidth)"
         )
     # At this scale a figure's 9-point labels are still over 7 pixels high.
     shown = "all => all.map(e => e.getBoundingClientRect().width / e.naturalWidth)"
-    assert min(page.eval_on_selector_all("img", shown)) >= 0.4
+    assert min(page.eval_on_selector_all("figure img", shown)) >= 0.4
+    assert page.eval_on_selector(".overview", "e => e.clientWidth") >= 360
 
 
 def test_the_page_says_what_coincides_and_what_the_model_ran_on(page):
     assert "the abstractions raw and world coincide" in page.inner_text("#answer .warning")
-    assert "no predicate is shown to be held" in page.inner_text(".words")
+    assert "is not shown to hold any fact" in page.inner_text(".words")
     assert "Failed answers: unreadable 1." in page.inner_text(".answer")
-    assert NAME in page.inner_text(".answer h2")
-    assert page.locator("b").count() == 0
+    assert NAME in page.inner_text(".answer h3")
+    assert page.locator("b").all_inner_texts() == ["Its answer (right):"]
     assert "Card 9bf16" in page.text_content("#provenance")
 
 
 def test_the_causal_verdict_stands_beside_the_probes(page):
     rows = page.eval_on_selector_all(
-        ".predicates tbody tr", "all => all.map(row => [0, 4].map(i => row.cells[i].textContent))"
+        ".predicates tbody tr",
+        "all => all.map(row => [row.querySelector('code'), row.cells[4]].map(e => e.textContent))",
     )
     found = dict(rows)
     assert (found["on"], found["held"]) == ("passes through", "undecided")  # for want of structures
     assert found["optimal"] == "not tested"
-    assert "carry on at the state in layer 1." in page.inner_text(".words")
+    passing = "\u201cX on Y\u201d passes through the state before an action (layer 1)"
+    assert passing in page.inner_text(".words")
+
+
+def test_the_first_screen_shows_the_first_problem_with_the_models_answer(page, study):
+    shown = page.inner_text("#first pre")
+    assert shown.startswith(study[1][0].prompt)
+    assert shown.endswith(study[1][0].answer)
 
 
 def test_the_viewer_walks_a_pddl_plan_and_shows_relations(page, study):

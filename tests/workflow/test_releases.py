@@ -104,8 +104,13 @@ def test_the_first_releases_costly_work_is_done_again_beside_it(old):
 
 
 @pytest.mark.parametrize("old", ["0.2"], indirect=True)
-def test_an_upgrade_trains_and_decodes_nothing_and_asks_for_no_gpu_to_find_that_out(old):
-    first, before = api.Study("results").tables, stored(old, "finetune", "plan")
+def test_an_upgrade_trains_nothing_keeps_the_answers_and_asks_for_no_gpu_to_find_that_out(old):
+    """The answers are decoded again, since those of earlier releases lack their tokens."""
+    first, before, answers = (
+        api.Study("results").tables,
+        stored(old, "finetune"),
+        stored(old, "plan"),
+    )
     jobs = upgrade(old).jobs
     for job in jobs:
         if job.rule in ("synthesize", "fetch_model", "rehearse"):
@@ -115,7 +120,8 @@ def test_an_upgrade_trains_and_decodes_nothing_and_asks_for_no_gpu_to_find_that_
     assert rules_in(output) == {"check", "finetune"}
     assert re.search(r"rule finetune:\n(?:.+\n)*? +resources: .*gpu=0", output)
     run_here(old, last="tables")
-    assert stored(old, "finetune", "plan") == before
+    assert stored(old, "finetune") == before
+    assert stored(old, "plan") > answers
     readings(old / "results")
     tables = api.Study("results").tables
     pd.testing.assert_frame_equal(tables["loss"][list(first["loss"])], first["loss"])

@@ -1,5 +1,5 @@
-# The default study with every control, and with the paper's probe at five layers.
-# The tuned model is the default study's, so it is not trained again after `./run`.
+# The preset `gripper-sentences` with every control, and with the paper's probe at five layers.
+# It shares that preset's tuned model.
 inherit: false
 output: results/gripper-controls
 

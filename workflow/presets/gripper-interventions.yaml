@@ -1,5 +1,5 @@
-# Every causal test on the default study's GRIPPER, with probes at the same sites and layers.
-# The tuned model is the default study's, so it is not trained again after `./run`.
+# Every causal test on the small GRIPPER, with probes at the same sites and layers.
+# It shares the tuned model of the preset `gripper-sentences`.
 inherit: false
 output: results/gripper-interventions
 

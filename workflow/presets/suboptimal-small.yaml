@@ -1,5 +1,5 @@
 # Table 8 at laptop size: the same problems, with optimal plans and with random detours.
-# The first model is the default study's, so it is not trained again after `./run`.
+# The first model is that of the preset `gripper-sentences`, which it shares.
 inherit: false
 output: results/suboptimal-small
 

@@ -101,7 +101,9 @@ def _alike(facts: Sequence[Fact], with_candidates: bool) -> list[list[Fact]]:
     return list(groups.values())
 
 
-def _sweep(facts: Sequence[Fact], layers: Layers, source: Source) -> dict[str, list[Predictor]]:
+def linear_readers(
+    facts: Sequence[Fact], layers: Layers, source: Source
+) -> dict[str, list[Predictor]]:
     """The linear reader of each fact at each layer."""
     found = defaultdict(list)
     for group in _alike(facts, with_candidates=source != "state"):
@@ -210,7 +212,7 @@ def judge(
     results: list[Judgement] = []
     for source in SOURCES:
         asked = facts if source == "state" else with_entities
-        linear, judgements = _sweep(asked, layers, source), []
+        linear, judgements = linear_readers(asked, layers, source), []
         for fact in asked:
             readers = [*linear[fact.name], *fact.readers.get(source, ())]
             rivals = [*plain[source][fact.name], *fact.controls.get(source, ())]

@@ -132,12 +132,16 @@ class LinearReader:
 
     def answers(self, targets: Targets) -> Answers:
         """The answers for the held-out states, from the fit that is best on validation."""
-        scores = self._scores(targets)
-        variants: list[np.ndarray] = [scores]
-        if targets.kind == "set":
-            variants = [scores - cut for cut in CUTS]
-        if targets.kind == "class":
-            # A rare class seldom has the highest score, so it is also tried in its own deviations.
-            rates = targets.rates()
-            variants.append((scores - rates) / np.sqrt(np.maximum(rates * (1 - rates), 1e-9)))
-        return best_on_validation(targets, np.concatenate(variants))
+        return decided(targets, self._scores(targets))
+
+
+def decided(targets: Targets, scores: Floats) -> Answers:
+    """The answers that (fits, held-out states, slots, options) regression scores stand for."""
+    variants: list[np.ndarray] = [scores]
+    if targets.kind == "set":
+        variants = [scores - cut for cut in CUTS]
+    if targets.kind == "class":
+        # A rare class seldom has the highest score, so it is also tried in its own deviations.
+        rates = targets.rates()
+        variants.append((scores - rates) / np.sqrt(np.maximum(rates * (1 - rates), 1e-9)))
+    return best_on_validation(targets, np.concatenate(variants))
