@@ -46,7 +46,7 @@ TOLERANCE = {
     "search": (0, 0),
 }
 """In fp32, and in bf16 or quantised. Adam's first steps follow the gradient's sign, so rounding
-shows most in `finetune`. The sides of `sweep` choose their penalties in different ways."""
+shows most in `finetune`."""
 
 
 def measure(stage: str, course: models.Course) -> list[dict[str, Any]]:

@@ -7,8 +7,7 @@ from tempfile import mkdtemp
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.linear_model import RidgeCV
-from sklearn.pipeline import make_pipeline
+from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.models import BATCH, Course, with_nnsight
@@ -43,11 +42,12 @@ def _accuracy(predictions: pd.DataFrame) -> float:
 
 
 def _with_scikit_learn(targets: Targets, states: np.ndarray) -> Answers:
-    """One pipeline for all of a fact's slots and names, which is the fastest usual way."""
+    """One regression for each penalty, over all of the fact's slots and names at once."""
     (outputs, true), train = outputs_by_name(targets), targets.split("probe")
-    probe = make_pipeline(StandardScaler(), RidgeCV(alphas=train.sum() * PENALTIES))
-    predicted = probe.fit(states[train], true[train].toarray()).predict(states[~train])
-    return decided(targets, np.take_along_axis(predicted[:, None], outputs[~train], 2)[None])
+    scaled, wanted = StandardScaler().fit(states[train]).transform(states), true[train].toarray()
+    fits = (Ridge(alpha).fit(scaled[train], wanted) for alpha in train.sum() * PENALTIES)
+    predicted = np.array([fit.predict(scaled[~train]) for fit in fits])
+    return decided(targets, np.take_along_axis(predicted[:, :, None], outputs[None, ~train], 3))
 
 
 def _traced(subject: Subject, texts: list[tuple[list[int], list[int]]]) -> Callable[[], np.ndarray]:

@@ -301,7 +301,7 @@ def test_earlier_defaults_that_are_spelt_out_find_the_work_that_was_stored_under
         },
     )
     assert keys_of(resolve(earlier), "finetune") == {"5b9022de825a"}
-    assert keys_of(resolve(earlier), "plan") == {"b2c89d4ffee8"}
+    assert keys_of(resolve(earlier), "plan") == {"47f1040d8d97"}
 
 
 def test_a_job_is_told_all_its_settings_so_that_its_manifest_holds_them():
