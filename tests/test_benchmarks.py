@@ -47,7 +47,9 @@ def test_each_baseline_gives_our_result(tmp_path, monkeypatch, source, stage):
 @pytest.mark.slow
 def test_both_sides_of_the_sweep_get_like_scores(tmp_path, monkeypatch, source):
     monkeypatch.chdir(ROOT)
-    sides = dict(sweep(Course(tmp_path, source, short=True), {"probe": 40, "validation": 12, "test": 20}))
+    sides = dict(
+        sweep(Course(tmp_path, source, short=True), {"probe": 40, "validation": 12, "test": 20})
+    )
     ours, theirs = sides["ours"](), sides["nnsight"]()
     assert ours.shape == (10, 7)
     assert difference(ours, theirs) < TOLERANCE["sweep"][0]

@@ -26,7 +26,8 @@ def first_screen(folder, facts, failure=lambda number, length: "", **sizes):
 
 def test_a_model_that_holds_what_the_goal_needs(tmp_path):
     text = first_screen(tmp_path, GOAL)
-    assert text.startswith("m SFT on d: It can do the task: it solves 100 [99, 100]% of 400 test")
+    assert text.startswith("m SFT on d: It can do the task: it solves 100% of 400 test")
+    assert "problems (95% interval 99 to 100) without reasoning first." in text
     assert "Its hidden state holds near (layer 1)." in text
     assert "do not find store, but could miss a code with under 10% of its variance" in text
     assert "are ahead of the general ones (raw, world): a lead of 94 points" in text

@@ -131,6 +131,7 @@ def test_the_answer_is_on_the_first_screen_and_nothing_spills_sideways(page, wid
 def test_the_page_says_what_coincides_and_what_the_model_ran_on(page):
     assert "the abstractions raw and world coincide" in page.inner_text("#answer .warning")
     assert "is not shown to hold any fact" in page.inner_text(".words")
+    assert "would help" in page.inner_text(".answer")
     assert "Failed answers: unreadable 1." in page.inner_text(".answer")
     assert NAME in page.inner_text(".answer h3")
     assert page.locator("b").all_inner_texts() == ["Its answer (right):"]
@@ -150,7 +151,7 @@ def test_the_causal_verdict_stands_beside_the_probes(page):
 
 
 def test_the_first_screen_shows_the_first_problem_with_the_models_answer(page, study):
-    shown = page.inner_text("#first pre")
+    shown = page.inner_text("#first .example").partition("\n")[2].strip()
     assert shown.startswith(study[1][0].prompt)
     assert shown.endswith(study[1][0].answer)
 

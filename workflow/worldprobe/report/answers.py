@@ -6,10 +6,12 @@ import pandas as pd
 
 from worldprobe.analysis.differences import CONTRAST
 from worldprobe.analysis.rows import KEY, Row, Tables, latest, of_model
+from worldprobe.analysis.verdicts import TOO_FEW, UNDECIDED
 from worldprobe.report import findings, sentences
 from worldprobe.report.agreement import agreement
 from worldprobe.report.facts import Standing, standings
 from worldprobe.report.formats import arm_titles
+from worldprobe.report.words import listed
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,13 @@ class Answer:
             }
             for row in self.rows("recovery")
         ]
+
+    @property
+    def remedies(self) -> dict[str, str]:
+        """What would help, with the facts on whose state the run could not decide for that reason."""
+        rows = self.tables["verdicts"].query("source == 'state'")
+        rows = rows[rows["verdict"].isin([UNDECIDED, TOO_FEW])]
+        return {str(remedy): listed(own["gloss"]) for remedy, own in rows.groupby("remedy")}
 
     @property
     def sources(self) -> set[str]:

@@ -20,7 +20,7 @@ _MAP_WIDTH, _SIZE, _GREY = 0.23, 7.5, "#666666"
 _NOT_HELD = {
     verdicts.NOT_FOUND: "not found",
     verdicts.IMPLIED: "follows from\nother facts",
-    verdicts.NO_ROOM: "can't tell: given\naway by a control",
+    verdicts.NO_ROOM: "can't tell:\neasily guessed",
     verdicts.NOT_PROBED: "never varies",
 }
 _KEY = (

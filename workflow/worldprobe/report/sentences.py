@@ -40,9 +40,9 @@ def _thinking(row: Record) -> str:
 
 def task(row: Record, failures: pd.DataFrame) -> str:
     """Whether the model can do the task. Answers that could not be scored do not count against it."""
-    rate = (
-        f"{with_interval(row, 'success')}% of {counted(row['episodes'], row['split'] + ' problem')}"
-    )
+    problems = counted(row["episodes"], f"{row['split']} problem")
+    bounds = f"95% interval {row['success_low']:.0f} to {row['success_high']:.0f}"
+    rate = f"{row['success']:.0f}% of {problems} ({bounds})"
     if row.get("samples", 1) > 1:
         rate += f" in {row['samples']} tries each"
     rate += f" {_thinking(row)}"

@@ -18,8 +18,15 @@ from worldprobe.formats.verdicts import READINGS
 
 State = tuple[str, int]
 """An episode's name, with a step or a point of its trace."""
-EXAMPLE = 240
-"""The first screen shows so many characters of a text."""
+_ADAPTED = {
+    "icl": "shown solved problems in its prompt",
+    "sft": "after fine-tuning",
+    "none": "as it is",
+    "scratch": "trained from scratch",
+    "untrained": "with random weights",
+}
+EXAMPLE = 2000
+"""The first screen shows so many characters of a text, in a box that scrolls."""
 
 
 def _words(value: str) -> str:
@@ -88,6 +95,7 @@ def first_example(arm: Arm) -> dict[str, str]:
     episode = next(stream_episodes(arm.episodes[arm.plan_split if arm.runs[0].plans else "test"]))
     own, verdict = _answers(arm.runs[0], [episode.episode]).get(episode.episode, (episode, ""))
     return {
+        "model": f"{arm.model}, {_ADAPTED[arm.adaptation]}",
         "task": load_task(arm.world).summary,
         "problem": _abridged(episode.prompt or "\n".join(episode.texts)),
         "trace": _abridged(own.trace),
