@@ -1,8 +1,8 @@
 """What earlier releases stored opens whole, and their costly work is reused where it still holds.
 
 Each archive is a study folder with its store, its model, its config and that release's example
-world. Commit 2f8021b wrote release-0.1.tar.xz, and c359246 release-0.2.tar.xz. The page and the
-pictures are left out for their size.
+world. Commit 2f8021b wrote release-0.1.tar.xz, c359246 release-0.2.tar.xz, and b965be0
+release-0.3.tar.xz. The page and the pictures are left out for their size.
 """
 
 import json
@@ -23,7 +23,7 @@ from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.settings import load_config
 
 pytestmark = pytest.mark.usefixtures("no_card")
-RELEASES = ("0.1", "0.2")
+RELEASES = ("0.1", "0.2", "0.3")
 EARLIER_DEFAULTS = {
     "datasets": {"taxi": {"plan_length": [2, 6]}},
     "finetune": {"optimizer": "adamw", "batch_size": 8},

@@ -8,11 +8,11 @@ from worldprobe.analysis import verdicts
 from worldprobe.analysis.interventions import tests_of, with_effects
 from worldprobe.analysis.rows import Row, Tables
 from worldprobe.report.answers import Answer, answers
-from worldprobe.report.facts import SOURCES, glosses_by_name
+from worldprobe.report.facts import glosses_by_name
 from worldprobe.report.formats import latex, number, with_interval
 
 _VERDICTS = (
-    "What {} holds. The net recovery is the share of the room above the strongest control that the "
+    "What {} holds. Net is the share of the room above the strongest control that the "
     "best reader gains, in percent. Brackets are 95% intervals over the test problems, for this "
     "one model. A fact that is not found has the share of the variance at which a planted code is."
 )
@@ -29,11 +29,11 @@ def _verdicts(answer: Answer) -> Iterator[Row]:
         is_probed, verdict = row["verdict"] != verdicts.NOT_PROBED, row["verdict"]
         yield {
             "fact": row["gloss"] if row["source"] == "state" else "",
-            "read from": SOURCES[row["source"]].removeprefix("the "),
+            "source": {"entity": "entities"}.get(row["source"], row["source"]),
             "verdict": verdict + (f" ({row['sensitivity']}%)" * (verdict == verdicts.NOT_FOUND)),
             "layer": number(row["layer"]),
             "control": f"{row['control']} {number(row['control_score'])}" if is_probed else "n/a",
-            "net recovery": with_interval(row, "net_recovery"),
+            "net": with_interval(row, "net_recovery"),
         }
 
 
