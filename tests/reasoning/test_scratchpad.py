@@ -78,7 +78,7 @@ def test_an_edited_state_changes_the_answer_as_the_task_says(output):
 def test_the_page_says_from_when_and_the_viewer_walks_the_trace(output):
     with opened(output / "report.html") as page:
         said = page.inner_text("#first .words")
-        assert re.search(r"order after move 5 from [1-4]?0% \(before it is written at 50%\)", said)
+        assert re.search(r"order after move 5 at [1-4]?0% \(before it is written at 50%\)", said)
         page.click("#next")
         page.click("#next")
         assert "after 20% of the reasoning" in page.inner_text("#position")
@@ -101,9 +101,11 @@ def test_all_samples_of_a_problem_are_one_unit():
 @pytest.mark.parametrize(
     ("verdicts", "written", "words"),
     [
-        ("-H-", "001", "holds x from 50% (before it is written at 100%)"),
-        ("--P", "000", "holds in part x from 100% (never written)"),
-        ("--H", "100", "holds x from 100% (after it is written at 0%)"),
+        ("-H-", "001", "first holds x at 50% (before it is written at 100%)"),
+        ("--P", "000", "holds in part x at 100% (it is not shown to be written)"),
+        ("--H", "010", "holds x at 100% (after it is written at 50%)"),
+        ("P-H", "010", "holds in part x at 0% (before it is written at 50%)"),
+        ("--H", "100", "holds x at 100% (the prompt gives it away)"),
         (
             "---",
             "011",
@@ -116,6 +118,7 @@ def test_the_sentence_tells_holding_from_writing(verdicts, written, words):
     rows = pd.DataFrame({"predicate": "x", "gloss": "x", "progress": [0, 50, 100]})
     rows = rows.assign(verdict=[names[v] for v in verdicts], written=[w == "1" for w in written])
     assert words in reasons(rows)
+    assert reasons(rows[:0]) == ""
 
 
 @pytest.mark.parametrize(

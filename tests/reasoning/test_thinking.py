@@ -206,6 +206,15 @@ def test_long_prompts_are_read_in_parts_with_the_same_result(talker, monkeypatch
         torch.testing.assert_close(found[i][2], plain, atol=1e-4, rtol=1e-4)
 
 
+def test_on_a_processor_long_limits_make_the_batches_small(talker, monkeypatch):
+    model, prompts, rows = load_model(talker), [[5, 6, 7 + i] for i in range(6)], []
+    decoder = Decoder(model, prompts, 47, Pieces(6, ""))
+    monkeypatch.setattr(generation, "CACHED_ON_CPU", 100)
+    with model.register_forward_hook(lambda _m, _i, out: rows.append(out.logits.shape[1])):
+        assert len(decoder(prompts, lambda _: True, 47)) == 6
+    assert rows == [2, 2, 2]
+
+
 def test_a_trace_gets_the_room_that_the_context_leaves(splits):
     tokenizer, episodes = tiny.tokenizer(), read_episodes(splits["test"])
 

@@ -161,9 +161,19 @@ def test_causal_verdicts_are_said_only_where_they_decide():
 
 
 def test_test_problems_that_another_split_has_are_not_called_new():
-    model = {"adaptation": "sft", "success": 90, "seen_structures": 0}
+    model = {"adaptation": "sft", "split": "test", "seen_structures": 0}
     assert "one of 3 trained models, and some" in findings.scope(model, 3, is_held_out=False)
     assert "new in more than their names" in findings.scope(model, 1, is_held_out=True)
+
+
+@pytest.mark.parametrize("side", ["", "other_"])
+def test_an_overlap_counts_whichever_side_of_its_row_the_test_split_is_on(tmp_path, side):
+    store = Store(tmp_path, episodes=20)
+    tables = store.tables([store.arm(GOAL)])
+    row = {"dataset": "big", "split": "train", "other_dataset": "big", "other_split": "train"}
+    shared = row | {f"{side}dataset": "d", f"{side}split": "test", "shared": 7}
+    assert answers(tables)[0].is_held_out
+    assert not answers(tables | {"overlap": pd.DataFrame([shared])})[0].is_held_out
 
 
 def test_the_latex_table_has_each_verdict_with_its_control_and_its_interval(tmp_path):

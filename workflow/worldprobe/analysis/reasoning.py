@@ -13,8 +13,9 @@ class Course(NamedTuple):
 
     gloss: str
     held: int | None
-    """The first point at which it is held, or else partly held."""
+    """The first point at which it is held or partly held."""
     is_partly: bool
+    """Whether it is only partly held at that point."""
     written: int | None
     """The first point at which the words alone give it away."""
 
@@ -30,6 +31,5 @@ def _first(rows: pd.DataFrame) -> int | None:
 def courses(reasoning: pd.DataFrame) -> Iterator[Course]:
     """The course of each fact in one model's rows of reasoning.csv."""
     for _, rows in reasoning.groupby("predicate", sort=False):
-        fully, partly = (_first(rows[rows["verdict"] == verdict]) for verdict in (HELD, PARTLY))
-        held, written = partly if fully is None else fully, _first(rows[rows["written"]])
-        yield Course(rows["gloss"].iloc[0], held, fully is None, written)
+        held, fully = (_first(rows[rows["verdict"].isin(v)]) for v in ([HELD, PARTLY], [HELD]))
+        yield Course(rows["gloss"].iloc[0], held, held != fully, _first(rows[rows["written"]]))

@@ -96,7 +96,7 @@ class Dataset(Sampling, frozen=True):
     variants: Some[str] | None = None
     """Text variants, in equal shares (all if unset): `base`, `lexical`, `partial`, `history`."""
     wording: Literal["full", "short", "terse"] = "full"
-    """`short` has a one-line instruction and answers like `Grab key.` `terse` has none, and lists facts."""
+    """`short` has a one-line instruction, and answers like `Grab key.` `terse` also shortens the problem."""
     instruction: str | None = None
     """Your own instruction text. An empty string means none."""
     detours: Annotated[Share, Field(lt=1)] = 0.0

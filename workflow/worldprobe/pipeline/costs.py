@@ -49,6 +49,8 @@ WIDE_PROBE = 5_000_000
 """From this many weights a probe is trained on a card. Smaller ones would leave it idle."""
 GUESSED_TRACE_TOKENS = 1000
 """The length of a trace, where the config sets no limit."""
+TRACE_TOKEN_MB = 0.0006
+"""What the control `text` holds for each token of a trace, if hardly any phrase recurs."""
 REHEARSED_CANDIDATES = 5
 """The most candidates that a state has when a probe is rehearsed."""
 
@@ -328,4 +330,8 @@ class CostModel:
             decompositions *= len(PROGRESS)
         operations = decompositions * (4 * rows + 20 * min(width, rows)) * width**2
         memory = (12 * rows * width + 40 * width**2) / MB + EPISODE_MB * states
+        if size.has_traces:
+            memory += (
+                TRACE_TOKEN_MB * size.episodes * (e.plan.max_trace_tokens or GUESSED_TRACE_TOKENS)
+            )
         return Cost(operations / self._assume.rate(on_card=False), memory)

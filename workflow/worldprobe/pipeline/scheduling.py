@@ -4,7 +4,7 @@ from worldprobe.formats.models import RECORD, read_record
 from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.jobs import Job
 
-TINY, SMALL = 30_000_000, 200_000_000
+TINY, SMALL = 20_000_000, 200_000_000
 """Sizes of models, in parameters."""
 _ALONE = ("rehearse", "finetune")
 
@@ -21,12 +21,12 @@ def threads(job: Job, most: int) -> int:
     """The threads of a job that runs torch on a processor, given the most that one job may have.
 
     The operations of a small model gain little from further threads, and crawl whenever another
-    program holds up one of them. So its jobs take half the cores each and run side by side, and
-    those of a tiny model take one. Training takes all, as the rest of the study waits for it.
+    program holds up one of them. So its jobs take half the cores each and run side by side,
+    except for training, which the rest of the study waits for. A tiny model's all take a quarter.
     """
     if not (job.size.record and (job.size.record / RECORD).exists()):
         return most
     parameters = read_record(job.size.record).parameters
     if parameters < TINY:
-        return 1
+        return max(most // 4, 1)
     return max(most // 2, 1) if parameters < SMALL and job.rule not in _ALONE else most

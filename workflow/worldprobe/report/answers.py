@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from worldprobe.analysis.differences import CONTRAST
-from worldprobe.analysis.rows import KEY, Row, Tables, latest, of_model
+from worldprobe.analysis.rows import KEY, Row, Tables, latest, of_model, table
 from worldprobe.analysis.verdicts import TOO_FEW, UNDECIDED
 from worldprobe.report import findings, sentences
 from worldprobe.report.agreement import agreement
@@ -59,13 +59,9 @@ class Answer:
         if "verdicts" not in self.tables:
             return list(filter(None, [self.failures, scope]))
         facts = self.facts
-        reasons = findings.reasons(self.tables["reasoning"]) if self._reads_traces else ""
+        reasons = findings.reasons(self.tables.get("reasoning", table("reasoning")))
         topics = [findings.holds(facts), reasons or findings.lacks(facts), findings.uses(facts)]
         return [*filter(None, topics), scope]
-
-    @property
-    def _reads_traces(self) -> bool:
-        return "reasoning" in self.tables and pd.notna(self._planning.get("trace_tokens"))
 
     @property
     def lead(self) -> str:
@@ -130,8 +126,11 @@ def _models(tables: Tables) -> pd.DataFrame:
 
 
 def _is_held_out(overlap: pd.DataFrame, dataset: str) -> bool:
-    ours = (overlap["dataset"] == dataset) & (overlap["split"] == "test")
-    return not overlap.loc[ours, "shared"].any()
+    first, second = (
+        (overlap[f"{side}dataset"] == dataset) & (overlap[f"{side}split"] == "test")
+        for side in ("", "other_")
+    )
+    return not overlap.loc[first | second, "shared"].any()
 
 
 def answers(tables: Tables) -> list[Answer]:

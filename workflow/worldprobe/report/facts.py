@@ -69,6 +69,9 @@ def standings(tables: Tables) -> Iterator[Standing]:
     """The facts of one model's tables, in their order."""
     causal = {row["predicate"]: row for row in causal_verdicts(dict(tables)).to_dict("records")}
     judged = tables["verdicts"].assign(gloss=glosses)
+    if only_tested := [name for name in causal if name not in set(judged["predicate"])]:
+        unprobed = {"predicate": only_tested, "gloss": only_tested, "source": "state"}
+        judged = pd.concat([judged, pd.DataFrame(unprobed | {"verdict": verdicts.NOT_PROBED})])
     for name, rows in judged.groupby("predicate", sort=False):
         held = rows[rows["verdict"].isin(_HELD)]
         row, use = (held if len(held) else rows).iloc[0], causal.get(name, {})

@@ -72,7 +72,9 @@ def uses(facts: Sequence[Standing]) -> str:
         return _listed(f"{f.gloss} {verb} {SITES[f.use_site]} (layer {f.use_layer})" for f in own)
 
     if not any(fact.use for fact in facts):
-        return "No state was changed in this run, so it does not show which facts the model uses."
+        return (
+            "None of its states was changed, so the run does not show which facts the model uses."
+        )
     used, passing = places(effects.USED, "at"), places(effects.PASSES, "passes through")
     idle = _listed((fact.gloss for fact in facts if fact.use == effects.NO_EFFECT), "or")
     return _sentence(
@@ -86,26 +88,27 @@ def uses(facts: Sequence[Standing]) -> str:
     )
 
 
-def _held_from(course: Course) -> str:
+def _first_held(course: Course) -> str:
     if course.written is None:
-        written = "never written"
+        written = "it is not shown to be written"
+    elif course.written == 0:
+        written = "the prompt gives it away"
     else:
         order = "before" if course.is_held_before_written else "after"
         written = f"{order} it is written at {course.written}%"
-    return f"{'in part ' * course.is_partly}{course.gloss} from {course.held}% ({written})"
+    return f"{'in part ' * course.is_partly}{course.gloss} at {course.held}% ({written})"
 
 
 def reasons(reasoning: pd.DataFrame) -> str:
     """From when in its traces the model holds each fact, and whether that is before it is written."""
-    found = list(courses(reasoning))
-    if not found:
-        return "Too few of its traces were finished to probe them."
-    held = _listed(_held_from(course) for course in found if course.held is not None)
-    written = [c for c in found if c.held is None and c.written is not None]
+    if not (found := list(courses(reasoning))):
+        return ""
+    held = _listed(_first_held(course) for course in found if course.held is not None)
+    written = [course for course in found if course.held is None and course.written]
     only_written = _listed(f"{course.gloss} (at {course.written}%)" for course in written)
     return _sentence(
         [
-            f"along its reasoning it holds {held}"
+            f"along its reasoning it first holds {held}"
             if held
             else "along its reasoning no fact is shown to be held beyond what the words give away",
             only_written and f"it writes {only_written} without being shown to hold it first",
@@ -124,7 +127,7 @@ def scope(model: Row, models: int, is_held_out: bool) -> str:
     is_trained = model["adaptation"] in ("sft", "scratch")
     kind = "trained model" if is_trained else "model"
     count = f"one {kind}" if models == 1 else f"one of {models} {kind}s"
-    cases = "test problems" if "success" in model else "test texts"
+    cases = f"{model['split']} problems" if "split" in model else "test texts"
     if not is_held_out:
         return f"This is {count}, and some of its {cases} are not new."
     if not is_trained:
@@ -133,4 +136,5 @@ def scope(model: Row, models: int, is_held_out: bool) -> str:
         return f"This is {count}, and its {cases} are new."
     if not seen:
         return f"This is {count}, and its {cases} are new in more than their names."
-    return f"This is {count}; its {cases} are new, but {seen:.0f}% are training problems with other names."
+    renamed = f"{max(seen, 1):.0f}% are training problems with other names"
+    return f"This is {count}; its {cases} are new, but {renamed}."

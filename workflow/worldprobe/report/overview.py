@@ -21,7 +21,7 @@ _NOT_HELD = {
     verdicts.NOT_FOUND: "not found",
     verdicts.IMPLIED: "follows from\nother facts",
     verdicts.NO_ROOM: "can't tell:\neasily guessed",
-    verdicts.NOT_PROBED: "never varies",
+    verdicts.NOT_PROBED: "not probed",
 }
 _KEY = (
     "Each strip runs through the layers. The darker, the more a linear probe beats\n"

@@ -14,13 +14,16 @@ from worldprobe.report.formats import latex, number, with_interval
 _VERDICTS = (
     "What {} holds. Net is the share of the room above the strongest control that the "
     "best reader gains, in percent. Brackets are 95% intervals over the test problems, for this "
-    "one model. A fact that is not found has the share of the variance at which a planted code is."
+    "one model. Beside a fact that is not found stands the smallest share of the variance at "
+    "which a planted code is found."
 )
 _INTERVENTIONS = (
     "Interventions on {}. The effect is the percentage of pairs in which the model takes the edited "
     "problem's action, or for an erasure leaves its own. The control is the one with the largest "
     "effect. Brackets are 95% intervals over the pairs, for this one model."
 )
+PAGE = 40
+"""The most rows in one float."""
 _CELL = ["fact", "method", "site", "layer"]
 
 
@@ -65,6 +68,10 @@ def for_papers(tables: Tables) -> dict[str, str]:
         ("interventions", _interventions, _INTERVENTIONS),
     ):
         cells = ((answer.title, pd.DataFrame(rows_of(answer))) for answer in found)
-        floats = [latex(own, caption.format(title)) for title, own in cells if len(own)]
+        floats = [
+            latex(own[start : start + PAGE], caption.format(title))
+            for title, own in cells
+            for start in range(0, len(own), PAGE)
+        ]
         written[name] = "\n".join(floats) or f"% This study has no {name}.\n"
     return written

@@ -178,7 +178,7 @@ class World(ABC, Generic[S]):
         """States for the audit to start from, under a description of their size, smallest first."""
 
     def tersely(self) -> "World[S]":
-        """The same world as `wording: terse` has it, if its problems can be told in fewer words."""
+        """The world under `wording: terse`. Unless you override this, that is the same as `short`."""
         return self
 
     def entities(self, state: S) -> Mapping[str, Sequence[str]]:

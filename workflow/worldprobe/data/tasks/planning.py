@@ -35,11 +35,7 @@ def make_episode(world: World[Any], problem: Problem, dataset: Dataset, name: st
     state = play.current(world, problem)
     plan = gold_plan(world, state, dataset.detours, Random(f"{dataset.seed} {name}"))
     text, spans = render(world.describe(problem))
-    instruction = {
-        "full": world.instruction,
-        "short": world.short_instruction or world.instruction,
-        "terse": "",
-    }[dataset.wording]
+    instruction = (short and world.short_instruction) or world.instruction
     said, start = [], 0
     for action in plan:
         sentence = world.say(action, short)

@@ -100,7 +100,9 @@ def _decode(case: Case, model: LanguageModel, sample: _Sample, pieces: devices.P
     splits = [read_episodes(folder) for folder in case.decoded or case.probed]
     prompter = load_prompter(case.subject, splits[0][0].instruction, case.plan.thinking)
     limit = max(token_limits(case.plan, prompter, episodes).total for episodes in splits)
-    decoder = Decoder(model, sample.prompts, limit, pieces)
+    # The sample's prompts may lack the words that open a trace, and the trial must reach as far.
+    asked, shown = (len(p.encode(splits[0][:1])[0].prompt) for p in (prompter, sample.prompter))
+    decoder = Decoder(model, sample.prompts, limit + asked - shown, pieces)
     batch = [encoded.prompt for encoded in sample.batch]
     require_plain_decoding(model, decoder, batch, limit)
     batch, spent = batch[: pieces.size], {"prompts": 0.0, "answers": 0.0}

@@ -18,7 +18,7 @@ from worldprobe.lm.running.reference import Ids, LanguageModel
 SPARE_TOKENS = 128
 """Room for the remarks that an untuned model writes around its answer."""
 TRACE_TOKENS = 4096
-"""The limit on a trace, unless the config, the task's own traces or the context give another."""
+"""The limit on a trace, unless the config gives another or the context has less room."""
 FEWEST_TRACE_TOKENS = 16
 """A context that leaves less room for reasoning is refused."""
 
@@ -75,8 +75,8 @@ def _closer_ids(prompter: Prompter) -> list[int]:
 def token_limits(settings: Plan, prompter: Prompter, episodes: Sequence[Episode]) -> Limits:
     """The limits for these episodes. It refuses limits that do not fit the model's context.
 
-    A limit that is not set is twice the longest gold text and `SPARE_TOKENS`, or for traces without
-    gold ones `TRACE_TOKENS`. It is less if the context has less left after the longest prompt.
+    Unless they are set, an answer gets twice the longest gold one and `SPARE_TOKENS`, and a trace
+    gets `TRACE_TOKENS`. Each is less if the context has less left after the longest prompt.
     """
     encoded = prompter.encode(episodes)
     prompt, closer = max(len(e.prompt) for e in encoded), len(_closer_ids(prompter))
@@ -90,8 +90,7 @@ def token_limits(settings: Plan, prompter: Prompter, episodes: Sequence[Episode]
     limits = Limits(settings.max_new_tokens or fitting(2 * gold + SPARE_TOKENS, gold, reserved))
     if prompter.thinking:
         gold = max(e.trace_length for e in encoded)
-        wanted = 2 * gold + SPARE_TOKENS if episodes[0].trace else TRACE_TOKENS
-        trace = fitting(wanted, max(gold, FEWEST_TRACE_TOKENS), limits.answer + closer)
+        trace = fitting(TRACE_TOKENS, max(gold, FEWEST_TRACE_TOKENS), limits.answer + closer)
         limits = Limits(limits.answer, settings.max_trace_tokens or trace, closer)
     prompter.require_fit(prompt + limits.total, "its new tokens")
     return limits

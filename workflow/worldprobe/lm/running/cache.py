@@ -100,25 +100,19 @@ def shared_length(model: LanguageModel, sequences: Sequence[Ids]) -> int:
 
 
 class _PreallocatedLayer(DynamicLayer):  # type: ignore[misc]
-    """A layer whose `keys` and `values` are views of the filled part of larger buffers.
-
-    The buffers double when they are full, since most traces end long before their limit.
-    """
+    """A layer whose `keys` and `values` are views of the filled part of larger buffers."""
 
     def __init__(self, filled: Any, tokens: int) -> None:
         self.__dict__.update(vars(filled))
-        self.buffers, self._most = [filled.keys, filled.values], filled.get_seq_length() + tokens
+        self.buffers = [pad(x, (0, 0, 0, tokens)) for x in (filled.keys, filled.values)]
+        self._show(filled.get_seq_length())
 
     def _show(self, length: int) -> None:
         self.keys, self.values = (buffer[:, :, :length] for buffer in self.buffers)
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
         start = self.get_seq_length()
-        end = start + keys.shape[2]
-        if end > self.buffers[0].shape[2]:
-            size = max(end, min(self._most, 2 * end))
-            self.buffers = [pad(x, (0, 0, 0, size - start)) for x in (self.keys, self.values)]
-        self._show(end)
+        self._show(start + keys.shape[2])
         self.keys[:, :, start:], self.values[:, :, start:] = keys, values
         return self.keys, self.values
 
@@ -128,7 +122,7 @@ class _PreallocatedLayer(DynamicLayer):  # type: ignore[misc]
 
 
 def preallocate(cache: DynamicCache, tokens: int) -> None:
-    """Makes room for up to so many more tokens, since transformers copies the cache at each new one.
+    """Makes room for so many more tokens, since transformers copies the cache at each new one.
 
     Layers with a sliding window or a recurrent state stay as they are.
     """

@@ -45,6 +45,8 @@ IN_BATCHES = "decoding in batches"
 WITH_CACHE = "decoding with a key-value cache"
 TRIAL_STEPS = 5
 """The number of tokens that a trial decodes."""
+CACHED_ON_CPU = 16_384
+"""The most tokens in the key-value cache of a batch on a processor, where running out of memory kills."""
 PREFILL = 512
 """The most tokens of a row in one pass, so that a mask grows only linearly with a prompt's length."""
 
@@ -198,7 +200,7 @@ class Decoder:
     def __init__(
         self, model: LanguageModel, prompts: Sequence[Ids], limit: int, pieces: Pieces
     ) -> None:
-        self._pieces = pieces
+        self._pieces, self._is_bounded = pieces, pieces.may_shrink and model.device.type == "cpu"
         self._decode: Decode = partial(_one_at_a_time, model, False)
         if prompts:  # a shard may have none
             with on_no_memory(SMALLER_MODEL):
@@ -211,6 +213,8 @@ class Decoder:
         """Returns the new tokens of each prompt, up to and with the one that finishes it."""
 
         def in_pieces(size: int) -> list[list[int]]:
+            if self._is_bounded and prompts:
+                size = min(size, max(CACHED_ON_CPU // (max(map(len, prompts)) + limit), 1))
             answers = []
             for start in range(0, len(prompts), size):
                 rows = range(len(prompts))[start : start + size]

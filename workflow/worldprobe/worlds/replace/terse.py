@@ -41,13 +41,14 @@ def _line(problem: Problem, key: str, hand: Sequence[str] | None, looks: Looks) 
 
 @dataclass(frozen=True)
 class Terse(Wording):
-    """A wording that lists the contents, and whose containers are bare letters."""
+    """A wording that has no instruction, that lists the contents, and whose containers are bare letters."""
 
     @classmethod
     def of(cls, sentences: Wording) -> "Terse":
         """A and I come last among the letters, since an answer may have them as words."""
         letters = sentences.letters.replace("A", "").replace("I", "") + "AI"
-        return replace(cls(**vars(sentences)), container_kinds=("",), letters=letters)
+        terse = replace(cls(**vars(sentences)), instruction="", short_instruction="")
+        return replace(terse, container_kinds=("",), letters=letters)
 
     def describe(self, problem: Problem) -> Iterator[str]:
         tells_hand = problem.get("variant", "base") in ("base", "lexical")
