@@ -40,6 +40,7 @@ def target(state: State) -> str:
 class Taxi(World[State]):
     name = "taxi"
     problem_keys = ("taxi", "passenger", "destination", "rider")
+    summary = "A taxi must fetch a passenger, and drive them to their destination."
     instruction = (
         "You drive a taxi on a grid of 5 x 5 cells, counted from 0 in the northwest. Walls lie "
         "east of column 1 in rows 0 and 1, and east of columns 0 and 2 in rows 3 and 4. Drive north, "
@@ -50,13 +51,26 @@ class Taxi(World[State]):
         general = ("raw", "world")
         self.predicates = (
             Predicate("rider", "class", lambda s: s.rider, ("raw",)),
-            Predicate("passenger", "class", lambda s: s.passenger, general),
+            Predicate(
+                "passenger", "class", lambda s: s.passenger, general, gloss="where the passenger is"
+            ),
             Predicate("destination", "choice", lambda s: s.destination, general, "stands"),
             Predicate(
-                "position", "class", lambda s: [s.row, s.column], (*general, "q"), slotted=True
+                "position",
+                "class",
+                lambda s: [s.row, s.column],
+                (*general, "q"),
+                slotted=True,
+                gloss="where the taxi is",
             ),
-            Predicate("aboard", "class", lambda s: s.passenger == ABOARD, ("q",)),
-            Predicate("target", "choice", target, ("q",), "stands"),
+            Predicate(
+                "aboard",
+                "class",
+                lambda s: s.passenger == ABOARD,
+                ("q",),
+                gloss="whether the passenger is aboard",
+            ),
+            Predicate("target", "choice", target, ("q",), "stands", gloss="the stand to go to"),
             Predicate("stepsLeft", "class", lambda s: len(self.plan(s)), ("q",)),
             Predicate("nextAction", "class", lambda s: next(iter(self.plan(s)), None), ("pi",)),
         )

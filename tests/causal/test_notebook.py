@@ -28,11 +28,12 @@ def test_the_how_to_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = tiny.save(tmp_path / "model")
     small = {"finetune": {"examples": 4}, "activations": {"layers": [1]}}
+    small["datasets"] = {"d": {"wording": "terse"}}
     finish(studies.settings(tmp_path / "store", model, output="results", **small), "tables")
     found = {}
     for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/notebook.md").read_text(), re.S):
         exec(code, found)
-    assert "You are at the Box A." in found["tokenizer"].decode(found["prompt"][0])
+    assert "You are at B." in found["tokenizer"].decode(found["prompt"][0])
     assert found["patched"].attrs == {
         "after": (),
         "base": ("Move right.",),
@@ -72,7 +73,7 @@ def test_a_studys_outputs_say_which_fact_is_used(study):
     }
     assert set(pd.read_csv(study / "tables/sites.csv")["site"]) == {"state", "mention"}
     first_screen, _, section = (study / "report.html").read_text().partition('id="interventions"')
-    assert "uses <code>sign</code> at the state in layer 1" in first_screen
+    assert "uses sign at the state before an action (layer 1)" in first_screen
     assert "No effect here" in section
     figure = api.Study(study).figure("interventions-signs")
     assert "the probes' recovery (%)" in [ax.get_title() for ax in figure.axes]

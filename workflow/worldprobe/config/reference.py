@@ -14,8 +14,8 @@ _HEAD = """# Config reference
 
 <!-- Written by `python -m worldprobe.config.reference > docs/config.md`. -->
 
-A study needs only a dataset, a model and an experiment. Every other key has the default that we
-recommend:
+This page lists every key of config.yaml, for anyone who changes a study. A study needs only a dataset,
+a model and an experiment. Every other key has the default that we recommend:
 
 ```yaml
 datasets:

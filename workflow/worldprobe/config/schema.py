@@ -96,7 +96,8 @@ class Dataset(Sampling, frozen=True):
     variants: Some[str] | None = None
     """Text variants, in equal shares (all if unset): `base`, `lexical`, `partial`, `history`."""
     wording: Literal["full", "short", "terse"] = "full"
-    """`short` has a one-line instruction, and answers like `Grab key.` `terse` also shortens the problem."""
+    """`short` has a one-line instruction, no closing question, and answers like `Grab key.` In the
+    paper's worlds `terse` also drops the instruction, lists the facts, and names containers by letters."""
     instruction: str | None = None
     """Your own instruction text. An empty string means none."""
     detours: Annotated[Share, Field(lt=1)] = 0.0
@@ -267,7 +268,8 @@ class Plan(Section, frozen=True):
     max_new_tokens: Many | None = None
     """An answer is cut off after this many tokens. If unset, the limit follows from the gold answers."""
     thinking: bool | None = None
-    """Reason before answering. If unset, `icl` and `none` do so where the chat template does."""
+    """Reason before answering. If unset, `icl` and `none` do so where the chat template does, and
+    every model does with the site `reasoning` or on a task that has traces."""
     max_trace_tokens: Many | None = None
     """Reasoning is cut off after this many tokens (if unset, 4,096 or what the context leaves)."""
     temperature: Temperature = 0.0
