@@ -33,7 +33,7 @@ def test_a_misspelt_fact_is_refused_and_so_is_an_experiments_own_that_its_world_
         load_config(TAXI | {"experiments": own}, BASE)
 
 
-def test_the_preset_reuses_the_default_studys_training_and_plans():
+def test_the_preset_reuses_the_training_and_plans_of_the_study_in_sentences():
     preset = read_yaml(ROOT / "workflow/presets/gripper-interventions.yaml")
     ours, default = (
         {
@@ -41,7 +41,7 @@ def test_the_preset_reuses_the_default_studys_training_and_plans():
             for job in Graph(load_config(overlay, BASE)).jobs
             if job.rule in ("finetune", "plan")
         }
-        for overlay in (preset, {})
+        for overlay in (preset, read_yaml(ROOT / "workflow/presets/gripper-sentences.yaml"))
     )
     assert len(ours) == 2
     assert ours < default

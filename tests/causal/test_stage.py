@@ -21,7 +21,6 @@ from worldprobe.io import progress
 from worldprobe.lm.interventions import intervener
 from worldprobe.lm.interventions.stage import intervene
 from worldprobe.report import interventions as report
-from worldprobe.report.sentences import uses
 
 pytestmark = pytest.mark.slow
 METHODS = ("patch", "swap", "das", "erase")
@@ -173,8 +172,8 @@ def test_a_patch_alone_never_makes_a_fact_used(tables):
     patches = {"interventions": tables["interventions"].query("method in ('patch', 'erase')")}
     causal = analysis.causal_verdicts(patches)
     assert list(causal["causal"]) == [PASSES] * 2
-    assert "uses" not in uses(causal)
-    assert "uses `lamp` at the mention" in uses(analysis.causal_verdicts(tables))
+    lamp = analysis.causal_verdicts(tables).set_index("predicate").loc["lamp"]
+    assert (lamp["causal"], lamp["where"][:14]) == (USED, "at the mention")
 
 
 def test_results_and_tables_without_seed_and_shift_still_open(tmp_path, tables):

@@ -17,6 +17,7 @@ from worldprobe.lm.gates.rehearsal import rehearse
 from worldprobe.lm.prompts import load_prompter
 from worldprobe.lm.running import plan as decoding
 from worldprobe.lm.running.activations import dump_activations
+from worldprobe.lm.running.answering import stop_ids
 from worldprobe.lm.running.generation import FROM_PREFIX, IN_BATCHES, WITH_CACHE
 
 _LATENT = {"q_lora_rank": 16, "kv_lora_rank": 16, "qk_rope_head_dim": 8, "qk_nope_head_dim": 8}
@@ -57,7 +58,7 @@ def assert_plain_results(out, subject, source, episodes):
     dump_activations(out, subject, [episodes], Activations(layers="all"), SHARD, rehearsal=out)
     model, own = AutoModelForCausalLM.from_pretrained(source), read_episodes(episodes)[:: SHARD[1]]
     prompter, dump = load_prompter(subject, own[0].instruction), Dump([out])
-    stops, texts = decoding.stop_ids(model, prompter), prompter.encode(own)
+    stops, texts = stop_ids(model, prompter), prompter.encode(own)
     assert len({len(encoded.prompt) for encoded in texts}) > 1  # so that some are padded
     for encoded, answer in zip(texts, read_answers([out]), strict=True):
         ids = tiny.one_by_one(model, encoded.prompt, lambda ids: ids[-1] in stops, LIMIT)

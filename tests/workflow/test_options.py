@@ -190,7 +190,7 @@ def test_the_report_and_its_viewer_work_offline_and_keep_text_as_text(results, t
         page.goto(f"file://{alone}")
         answer = page.inner_text("#answer")
         assert NAME in answer
-        assert "solves 0 [0, " in answer
+        assert "solves 0% of " in answer
         assert "share 1 problem, so scores on them are not held out" in answer
         assert "DOES NOT HOLD" in page.inner_text("#audit")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")

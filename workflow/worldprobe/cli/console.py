@@ -27,7 +27,7 @@ QUIET_SECONDS = 300
 _END = "\0"
 _PROGRESS = re.compile(r"[\w ]+: \d+(/\d+)? \[\d+:\d")
 """A line of `io.progress`."""
-_NEWS = ("warning: ", "waiting for ", "result: ")
+_NEWS = ("warning: ", "waiting for ")
 _TARGETS = ("all", "planning", "total")
 _LOCKED = (
     "error: another run holds this folder. If none is alive, on any machine, type "
@@ -103,7 +103,7 @@ class Console:
         if _PROGRESS.match(line):
             self._say(f"{self._state()}; {line}", passing=True)
             return
-        if line.startswith(_NEWS) and line not in self.printed:
+        if line.startswith("result: ") or (line.startswith(_NEWS) and line not in self.printed):
             self._say(line)
         self.printed.append(line)
 

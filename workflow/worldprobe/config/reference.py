@@ -66,7 +66,8 @@ def markdown() -> str:
     for key, field in keys():
         section, _, rest = key.partition(".")
         default = "required" if field.is_required() else f"`{json.dumps(field.default)}`"
-        row = f"| `{rest.removeprefix('*.') or section}` | {default} | {field.description} |"
+        meaning = " ".join(str(field.description).split())
+        row = f"| `{rest.removeprefix('*.') or section}` | {default} | {meaning} |"
         sections.setdefault(section if rest else "", []).append(row)
     parts = [_HEAD]
     for section, rows in sorted(

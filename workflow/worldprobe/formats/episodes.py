@@ -123,7 +123,7 @@ def write_episodes(folder: Path, episodes: Iterable[Episode]) -> str:
 
 
 def read_answers(shards: Iterable[Path]) -> list[Answer]:
-    tables = (pq.read_table(shard / ANSWERS, columns=list(Answer._fields)) for shard in shards)
+    tables = (pq.read_table(shard / ANSWERS) for shard in shards)
     return [Answer(**row) for table in tables for row in table.to_pylist()]
 
 
