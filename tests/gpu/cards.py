@@ -10,6 +10,7 @@ The stand-in knows nothing of CUDA's kernels, rounding, memory or speed.
     cards.waits.total()
 """
 
+import re
 import sys
 from collections import Counter
 from contextlib import contextmanager, nullcontext
@@ -57,10 +58,14 @@ def _tensors(values):
 
 
 def _caller():
-    """The file and line of the innermost code that is neither torch's nor the stand-in's."""
+    """The file and line of the innermost code that is neither torch's nor the stand-in's.
+
+    Once another test has imported nnsight, that stands between a caller and torch's `backward`.
+    """
     frame = sys._getframe(1)
     while frame.f_back and (
-        frame.f_code.co_filename == __file__ or "/torch/" in frame.f_code.co_filename
+        frame.f_code.co_filename == __file__
+        or re.search("/(torch|nnsight)/", frame.f_code.co_filename)
     ):
         frame = frame.f_back
     return f"{'/'.join(frame.f_code.co_filename.split('/')[-2:])}:{frame.f_lineno}"

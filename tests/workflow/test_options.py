@@ -188,7 +188,7 @@ def test_the_report_and_its_viewer_work_offline_and_keep_text_as_text(results, t
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(f"file://{alone}")
-        answer = page.inner_text("#answer")
+        answer = page.inner_text("#first") + page.inner_text("#answer")
         assert NAME in answer
         assert "solves 0% of " in answer
         assert "share 1 problem, so scores on them are not held out" in answer
@@ -204,6 +204,6 @@ def test_the_report_and_its_viewer_work_offline_and_keep_text_as_text(results, t
         page.select_option("#arm", index=3)
         page.select_option("#episode", index=2)
         assert page.inner_text("#position") == "State 1 of 6, before: move left"
-        assert page.locator("b").count() == 0
+        assert page.locator("b").count() == page.locator("#first pre > b:first-child").count() == 1
     assert errors == []
     assert requests == [f"file://{alone}"]
