@@ -35,6 +35,9 @@ PARTS: dict[str, Callable[..., str]] = {
         results.leads,
         results.published,
         results.othello,
+        results.boxes,
+        results.changed,
+        results.scratchpad,
     )
 }
 _PART = re.compile(r"^(<!-- generated: ([^\n]*) -->\n).*?^(<!-- end -->)", re.DOTALL | re.MULTILINE)

@@ -1,4 +1,4 @@
-"""The tables of docs/results.md, from the runs that are recorded in docs/results/.
+"""The manual's tables of results, from the runs that are recorded in docs/results/.
 
 Each function takes the name of a run's folder there.
 """
@@ -179,24 +179,73 @@ def published(run: str) -> str:
 
 
 def othello(run: str) -> str:
-    """How well each view of the board is read, and what steering along it does."""
-    verdicts = {row["predicate"]: row for row in _rows(run, "verdicts")}
-    probes = {(row["predicate"], row["inputs"]): row for row in _rows(run, "probes")}
-    steered = {r["fact"]: r for r in _rows(run, "interventions") if pd.isna(r["control"])}
+    """For each trained model, how well each view of the board is read, and what steering does."""
+    legal = {row["seed"]: row["success"] for row in _rows(run, "planning")}
+    probes = {(row["seed"], row["predicate"], row["inputs"]): row for row in _rows(run, "probes")}
+    tests = (row for row in _rows(run, "interventions") if pd.isna(row["control"]))
+    steered = {(row["seed"], row["fact"]): row for row in tests}
 
-    def squares_right(predicate: str, inputs: str) -> str:
+    def squares_right(row: dict[Any, Any], inputs: str) -> str:
         """A wrong answer for a square is wrong about two of its three classes."""
-        return f"{100 - 1.5 * (100 - probes[predicate, inputs]['per_candidate']):.1f}"
+        per_class = probes[row["seed"], row["predicate"], inputs]["per_candidate"]
+        return f"{100 - 1.5 * (100 - per_class):.1f}"
 
     return table(
         {
             "predicate": f"`{name}`",
+            "seed": row["seed"],
+            "legal top moves": f"{legal[row['seed']]:.1f}",
             "squares right, Nanda et al.": published,
-            "squares right, here": squares_right(name, "state"),
-            "control `history`": squares_right(name, "history"),
-            "net recovery": with_interval(verdicts[name], "net_recovery"),
-            "verdict": verdicts[name]["verdict"],
-            "shift by steering": with_interval(steered[name], "shift"),
+            "squares right, here": squares_right(row, "state"),
+            "control `history`": squares_right(row, "history"),
+            "net recovery": with_interval(row, "net_recovery"),
+            "verdict": row["verdict"],
+            "shift by steering": with_interval(steered[row["seed"], name], "shift"),
         }
         for name, published in {"board_mine": "99.6", "board_color": "75.0"}.items()
+        for row in _rows(run, "verdicts")
+        if row["predicate"] == name
     )
+
+
+def boxes(run: str) -> str:
+    """Each model's success beside chance, and the verdicts on its state after a move."""
+    scored = [
+        {"model": r["title"], "success": with_interval(r, "success"), "chance": number(r["chance"])}
+        for r in _rows(run, "planning")
+    ]
+    held = [
+        {"model": r["title"], f"`{r['predicate']}`": _verdict(r)} for r in _rows(run, "verdicts")
+    ]
+    return _grid(scored + held, ["model"])
+
+
+def changed(run: str) -> str:
+    """The score of the paper's probe and of its control, on the facts that have changed and on the rest."""
+    cells = [
+        {
+            "model": row["title"],
+            "predicate": f"`{row['predicate']}`",
+            "changed" if row["group"] == "True" else "unchanged": (
+                f"{number(row['score'])} against {number(row['baseline'])}"
+            ),
+        }
+        for row in _rows(run, "breakdowns")
+        if row["by"] == "changed"
+    ]
+    return _grid(cells, ["model", "predicate"])
+
+
+def scratchpad(run: str, *predicates: str) -> str:
+    """The score of the state and of the words so far, at each point of the trace."""
+    cells = [
+        {
+            "fact": f"`{row['predicate']}`",
+            "read from": source,
+            f"{row['progress']}%": number(row[column]),
+        }
+        for row in _rows(run, "reasoning")
+        if row["predicate"] in predicates
+        for source, column in (("the state", "score"), ("the words", "text_score"))
+    ]
+    return _grid(cells, ["fact", "read from"])

@@ -119,6 +119,7 @@ def test_the_sentence_tells_holding_from_writing(verdicts, written, words):
     rows = rows.assign(verdict=[names[v] for v in verdicts], written=[w == "1" for w in written])
     assert words in reasons(rows)
     assert reasons(rows[:0]) == ""
+    assert reasons(rows.assign(verdict="too few cases")).startswith("Too few of its traces")
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,8 @@ def reasons(reasoning: pd.DataFrame) -> str:
     """From when in its traces the model holds each fact, and whether that is before it is written."""
     if not (found := list(courses(reasoning))):
         return ""
+    if (reasoning["verdict"] == verdicts.TOO_FEW).all():
+        return "Too few of its traces were finished to say what it holds along them."
     held = _listed(_first_held(course) for course in found if course.held is not None)
     written = [course for course in found if course.held is None and course.written]
     only_written = _listed(f"{course.gloss} (at {course.written}%)" for course in written)

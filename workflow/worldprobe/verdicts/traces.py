@@ -16,7 +16,7 @@ import pandas as pd
 
 from worldprobe.analysis.intervals import units_of
 from worldprobe.analysis.rows import Row
-from worldprobe.analysis.verdicts import FEW
+from worldprobe.analysis.verdicts import FEW, NO_ROOM
 from worldprobe.config import Probe, Split
 from worldprobe.data.labels import label_states, predicates_of
 from worldprobe.data.tasks.base import Task
@@ -108,7 +108,8 @@ def _row(judgement: Judgement, percent: int) -> Row:
         "progress": percent,
         "traces": int(judgement.fact.targets.split("test").sum()),
         "text_score": 100 * text.test.score[0],
-        "written": bool(text.validation.score[0] >= text.test.ceiling),
+        "written": judgement.verdict == NO_ROOM
+        and bool(text.validation.score[0] >= text.test.ceiling),
     }
 
 
