@@ -1,5 +1,6 @@
 """From texts to every fact's score at every layer, against nnsight with scikit-learn."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import mkdtemp
@@ -46,7 +47,8 @@ def _with_scikit_learn(targets: Targets, states: np.ndarray) -> Answers:
     (outputs, true), train = outputs_by_name(targets), targets.split("probe")
     scaled, wanted = StandardScaler().fit(states[train]).transform(states), true[train].toarray()
     fits = (Ridge(alpha).fit(scaled[train], wanted) for alpha in train.sum() * PENALTIES)
-    predicted = np.array([fit.predict(scaled[~train]) for fit in fits])
+    with warnings.catch_warnings(action="ignore"):  # the smallest penalty is ill-conditioned
+        predicted = np.array([fit.predict(scaled[~train]) for fit in fits])
     return decided(targets, np.take_along_axis(predicted[:, :, None], outputs[None, ~train], 3))
 
 
