@@ -30,4 +30,4 @@ def test_the_jobs_of_small_models_share_the_cores(tmp_path, monkeypatch):
 
 def test_a_score_is_printed_as_soon_as_it_is_known(tmp_path, capsys):
     make(job_of(settings(tmp_path, tiny.save(tmp_path / "model")), "judge"))
-    assert "result: d-m-sft solves 0% of 8 test problems\n" in capsys.readouterr().out
+    assert "result: d-m-sft solves 0.0% of 8 test problems\n" in capsys.readouterr().out

@@ -5,6 +5,7 @@ import pytest
 from worldprobe.analysis import verdicts
 from worldprobe.formats.tables import read_csv, write_csv
 from worldprobe.report import formats, sentences
+from worldprobe.report.words import percent
 
 
 def test_names_stay_text_in_a_spreadsheet_and_come_back_whole(tmp_path):
@@ -45,6 +46,11 @@ def test_a_name_is_never_read_as_an_argument_of_latexs_line_break():
 def test_a_difference_that_rounds_to_zero_has_no_sign():
     row = {"lead": -0.4, "lead_low": -2.1, "lead_high": -0.2}
     assert formats.with_interval(row, "lead") == "0 [-2, 0]"
+
+
+def test_a_share_is_all_or_nothing_only_if_it_really_is():
+    shown = list(map(percent, (100, 99.5, 98.4, 0.25, 0)))
+    assert shown == ["100%", "99.5%", "98%", "0.2%", "0%"]
 
 
 def estimate(name, low, high):

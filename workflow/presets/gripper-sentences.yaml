@@ -1,4 +1,4 @@
-# The default study in the paper's sentences and the model's chat template. It takes twice as long.
+# The default study in the paper's sentences and the model's chat template. It has twice the tokens.
 inherit: false
 output: results/gripper-sentences
 

@@ -28,5 +28,5 @@ def judge(out: Path, world: WorldRef, episodes: Path, answers: list[Path]) -> st
         next(iter(by_episode)).partition("-")[0],
     )
     model = out.name.rpartition("-")[0]
-    print(f"result: {model} solves {success.mean():.0%} of {len(by_episode)} {split} problems")
+    print(f"result: {model} solves {success.mean():.1%} of {len(by_episode)} {split} problems")
     return digest

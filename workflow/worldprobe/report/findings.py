@@ -52,6 +52,10 @@ def lacks(facts: Sequence[Standing]) -> str:
     decided = (verdicts.NOT_FOUND, verdicts.IMPLIED)
     unknown = [fact for fact in facts if not fact.is_held and fact.verdict not in decided]
     faintest = max((fact.sensitivity or 0 for fact in missing), default=0)
+    guessed = sum(fact.verdict == verdicts.NO_ROOM for fact in unknown)
+    cannot_tell = f"for {counted(len(unknown), 'fact')} this run cannot tell"
+    if guessed:
+        cannot_tell += f", as {guessed} can be guessed without the model"
     not_found = (
         f"probes of that state do not find {_listed((fact.gloss for fact in missing), 'or')}, "
         f"but could miss a code with under {faintest}% of its variance"
@@ -59,7 +63,7 @@ def lacks(facts: Sequence[Standing]) -> str:
     return _sentence(
         [
             not_found if missing else "",
-            f"for {counted(len(unknown), 'fact')} this run cannot tell" if unknown else "",
+            cannot_tell if unknown else "",
         ]
     )
 

@@ -41,7 +41,7 @@ def latex(cells: pd.DataFrame, caption: str = "") -> str:
         " & ".join(map(escape, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()]
     )
     lines = [
-        r"\begin{table}", r"\centering\footnotesize", r"\setlength{\tabcolsep}{3pt}",
+        r"\begin{table}", r"\centering\scriptsize", r"\setlength{\tabcolsep}{3pt}",
         rf"\caption{{{escape(caption)}}}",
         rf"\begin{{tabular}}{{{'l' * len(cells.columns)}}}", r"\toprule", head, r"\midrule", *body,
         r"\bottomrule", r"\end{tabular}", r"\end{table}",

@@ -8,7 +8,7 @@ import pandas as pd
 
 from worldprobe.analysis import verdicts
 from worldprobe.report.formats import with_interval
-from worldprobe.report.words import counted, listed
+from worldprobe.report.words import counted, listed, percent
 
 Record = Mapping[Any, Any]
 _GOAL, _GENERAL = "goal-oriented predicates (q, pi)", "general ones (raw, world)"
@@ -42,7 +42,7 @@ def task(row: Record, failures: pd.DataFrame) -> str:
     """Whether the model can do the task. Answers that could not be scored do not count against it."""
     problems = counted(row["episodes"], f"{row['split']} problem")
     bounds = f"95% interval {row['success_low']:.0f} to {row['success_high']:.0f}"
-    rate = f"{row['success']:.0f}% of {problems} ({bounds})"
+    rate = f"{percent(row['success'])} of {problems} ({bounds})"
     if row.get("samples", 1) > 1:
         rate += f" in {row['samples']} tries each"
     rate += f" {_thinking(row)}"

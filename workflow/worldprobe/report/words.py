@@ -21,3 +21,8 @@ def named(predicates: Iterable[str], last: str = "and") -> str:
 def counted(count: int, noun: str) -> str:
     """For instance "1 problem" or "2 problems"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def percent(value: float) -> str:
+    """For instance "98%". It has a decimal where rounding would make it all or nothing."""
+    return f"{value:.1f}%" if 0 < min(value, 100 - value) <= 0.5 else f"{value:.0f}%"
