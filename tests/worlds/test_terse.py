@@ -1,11 +1,14 @@
 """The terse wording tells the same problems in fewer words."""
 
+import json
+
 import pytest
 
 from tests.conftest import SMALL
 from worldprobe.config import Dataset
 from worldprobe.data.tasks.catalogue import load_task
 from worldprobe.formats.examples import Answer
+from worldprobe.verdicts.text import last_words
 from worldprobe.worlds.catalogue import load_world
 from worldprobe.worlds.contract import check_world
 from worldprobe.worlds.text import render
@@ -18,7 +21,7 @@ def episodes(world, **settings):
     return list(load_task(dataset).episodes(dataset, "test"))
 
 
-def test_a_problem_is_two_lines():
+def test_a_problem_is_three_lines():
     problem = {
         "containers": ["B", "D", "F"],
         "agent": 1,
@@ -26,9 +29,18 @@ def test_a_problem_is_two_lines():
         "goal": [["belt"], ["note"], []],
     }
     assert render(load_world("gripper").tersely().describe(problem))[0] == (
-        "Now: B belt, D chair note, F empty, hand empty. You are at D.\n"
-        "Goal: B belt, D note, F empty, hand chair."
+        "Now: B belt, D chair note, F empty, hand empty.\n"
+        "Goal: B belt, D note, F empty, hand chair.\n"
+        "You are at D. Plan:"
     )
+
+
+def test_the_last_words_do_not_tell_the_control_what_a_container_should_hold():
+    for episode in episodes("gripper", **SMALL | {"wording": "terse"}):
+        problem = json.loads(episode.problem)
+        goals = zip(problem["containers"], problem["goal"], strict=True)
+        seen = set(last_words(episode.prompt))
+        assert not any(seen >= {container, *names} for container, names in list(goals)[:-1] if names)
 
 
 @pytest.mark.parametrize("world", WORLDS)

@@ -1,9 +1,12 @@
 """The terse text of the paper's worlds, which takes under half the tokens of its sentences.
 
-    Now: B belt, D chair note, F paper, hand empty. You are at D.
+    Now: B belt, D chair note, F paper, hand empty.
     Goal: B belt, D note, F paper, hand chair.
+    You are at D. Plan:
 
 Containers are listed from left to right. A grid is listed row by row, from the northwest.
+The lists do not come last, since the control `text` would then read the whole goal in the prompt's
+last words, and leave no room to measure what the model keeps of it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -57,10 +60,12 @@ class Terse(Wording):
         wanted = problem.get("goal_colors", {})
         yield "Now:"
         yield from _line(problem, "initial", held if tells_hand or held else None, looks)
-        yield from (" You are at ", Mention(problem["containers"][problem["agent"]]), ".\nGoal:")
+        yield "\nGoal:"
         tells_goal_hand = tells_hand or wanted.keys() & kept
         yield from _line(problem, "goal", kept if tells_goal_hand else None, [wanted])
+        yield from ("\nYou are at ", Mention(problem["containers"][problem["agent"]]), ".")
         if problem.get("history"):
-            yield "\nSo far:"
+            yield " So far:"
             for action in problem["history"]:
                 yield from self._recount(action)
+        yield " Plan:"
