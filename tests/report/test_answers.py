@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from tests.made import Fact, Store
-from worldprobe.report import findings, sentences
+from worldprobe.report import findings, overview, sentences
 from worldprobe.report.answers import agreements, answers
 from worldprobe.report.facts import Standing
 from worldprobe.report.summary import headline
@@ -39,6 +39,17 @@ def test_a_model_that_holds_what_the_goal_needs(tmp_path):
         "Training had only plans of 2 and 3 actions, and the scored problems have no other" in text
     )
     assert "but it" not in text
+
+
+def test_the_picture_is_dark_where_a_fact_is_held_whichever_probe_reads_it(tmp_path):
+    store = Store(tmp_path, episodes=400)
+    [answer] = answers(store.tables([store.arm(GOAL)]))
+    depth = answer.tables["depth"]
+    both = pd.concat([depth, depth.assign(reader="linear", net_recovery=0.0)])
+    [strips] = overview.draw(answer.tables | {"depth": both}).axes[0].images
+    near, stored = strips.get_array()[:, 1]
+    assert near > 90
+    assert stored < 10
 
 
 def test_a_model_that_holds_the_opposite(tmp_path):
@@ -87,7 +98,7 @@ def test_a_lead_that_rests_on_one_choice_is_not_claimed(tmp_path, facts):
 
 def test_what_cannot_be_measured_is_said_instead(tmp_path):
     text = first_screen(tmp_path / "a", GOAL | {"near": Fact("q pi", 1, history=1)})
-    assert "for 1 fact this run cannot tell, as 1 can be guessed without the model." in text
+    assert "for 1 fact this run cannot tell, as the answer can be guessed without the model." in text
     assert "is claimed: of 12 analyses, 6 put them ahead and 0 behind (100 points)." in text
     text = first_screen(tmp_path / "b", {"near": Fact("q", 1)}, episodes=8)
     assert "For 1 fact this run cannot tell" in text

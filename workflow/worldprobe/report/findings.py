@@ -55,17 +55,13 @@ def lacks(facts: Sequence[Standing]) -> str:
     guessed = sum(fact.verdict == verdicts.NO_ROOM for fact in unknown)
     cannot_tell = f"for {counted(len(unknown), 'fact')} this run cannot tell"
     if guessed:
-        cannot_tell += f", as {guessed} can be guessed without the model"
+        which = "the answer" if guessed == len(unknown) else f"{guessed} of them"
+        cannot_tell += f", as {which} can be guessed without the model"
     not_found = (
         f"probes of that state do not find {_listed((fact.gloss for fact in missing), 'or')}, "
         f"but could miss a code with under {faintest}% of its variance"
     )
-    return _sentence(
-        [
-            not_found if missing else "",
-            cannot_tell if unknown else "",
-        ]
-    )
+    return _sentence([not_found if missing else "", cannot_tell if unknown else ""])
 
 
 def uses(facts: Sequence[Standing]) -> str:

@@ -24,7 +24,7 @@ _NOT_HELD = {
     verdicts.NOT_PROBED: "not probed",
 }
 _KEY = (
-    "Each strip runs through the layers. The darker, the more a linear probe beats\n"
+    "Each strip runs through the layers. The darker, the more the best probe beats\n"
     "every control there. Grey is not measured."
 )
 _WITH = {"state": "", "entity": "\nat the names", "both": "\nwith the names"}
@@ -50,13 +50,12 @@ def _shown(facts: list[Standing]) -> list[Standing]:
 
 
 def _map(depth: pd.DataFrame, facts: list[Standing]) -> pd.DataFrame:
-    """The linear reader's net recovery, by fact and layer. It is missing where nothing is measured."""
+    """The best reader's net recovery, by fact and layer. It is missing where nothing is measured."""
     sources = pd.DataFrame(
         [(f.predicate, f.source) for f in facts], columns=["predicate", "source"]
     )
     rows = depth[~depth["near_ceiling"].astype(bool)].merge(sources)
-    linear = rows[rows["reader"] == "linear"]
-    grid = linear.pivot(index="predicate", columns="layer", values="net_recovery")
+    grid = rows.groupby(["predicate", "layer"])["net_recovery"].max().unstack()
     layers = range(int(depth["layer"].max()) + 1 if len(depth) else 1)
     return grid.reindex(index=sources["predicate"], columns=layers)
 
