@@ -47,6 +47,7 @@ def test_each_baseline_gives_our_result(tmp_path, monkeypatch, source, stage):
 @pytest.mark.slow
 def test_both_sides_of_the_sweep_get_like_scores(tmp_path, monkeypatch, source):
     monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # so in fp32
     sides = dict(
         sweep(Course(tmp_path, source, short=True), {"probe": 40, "validation": 12, "test": 20})
     )

@@ -47,7 +47,8 @@ def tables_of(folder, shards, settings, episodes, *other_seeds):
     arm = arm.model_copy(update={"runs": runs, "episodes": episodes})
     for name, table in analysis.build([arm], 100).items():
         write_csv(table, folder / f"{name}.csv")
-    return {file.stem: read_csv(file) for file in folder.glob("*.csv")}
+    probed = {"recovery": pd.DataFrame({"predicate": ["lamp"], "gloss": ["the lamp's colour"]})}
+    return probed | {file.stem: read_csv(file) for file in folder.glob("*.csv")}
 
 
 @pytest.fixture(scope="module")
@@ -123,8 +124,9 @@ def test_an_erasure_is_checked_by_a_fresh_probe(tables):
 
 
 def test_the_figure_and_the_section_show_each_fact(tables):
-    _, figure = report.draw(tables, "d")
-    assert [strip.get_suptitle() for strip in figure.subfigs] == ["lamp in m SFT", "sign in m SFT"]
+    figure = report.draw(tables)
+    titles = [strip.get_suptitle() for strip in figure.subfigs]
+    assert titles == ["the lamp's colour, in m SFT", "sign, in m SFT"]
     assert [len(strip.axes) for strip in figure.subfigs] == [5, 5]
     lamp, _ = report.section(tables)["cards"]
     assert (lamp["verdict"], lamp["tested"], lamp["ceiling"]) == (USED, 48, "100 [93, 100]")
@@ -183,7 +185,7 @@ def test_results_and_tables_without_seed_and_shift_still_open(tmp_path, tables):
     )
     assert list(read_results([tmp_path]).trials["outcome"]) == ["base"]
     earlier = {name: rows.filter(regex="^(?!seed|shift)") for name, rows in tables.items()}
-    assert [len(strip.axes) for strip in report.draw(earlier, "d")[1].subfigs] == [5, 5]
+    assert [len(strip.axes) for strip in report.draw(earlier).subfigs] == [5, 5]
 
 
 def test_shards_give_the_results_of_one_job(tmp_path, signs, few):
@@ -270,4 +272,4 @@ def test_where_nothing_can_be_tested_the_verdict_is_undecided(
     assert tests["reason"].str.startswith(reason).all()
     assert list(analysis.causal_verdicts(tables)["causal"]) == [UNDECIDED]
     assert report.section(tables)["cards"][0]["reasons"][0]["reason"].startswith(reason)
-    assert isinstance(report.draw(tables, "d")[0], pd.DataFrame)
+    assert [strip.get_suptitle() for strip in report.draw(tables).subfigs] == [f"{fact}, in m SFT"]

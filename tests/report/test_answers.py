@@ -98,7 +98,9 @@ def test_a_lead_that_rests_on_one_choice_is_not_claimed(tmp_path, facts):
 
 def test_what_cannot_be_measured_is_said_instead(tmp_path):
     text = first_screen(tmp_path / "a", GOAL | {"near": Fact("q pi", 1, history=1)})
-    assert "for 1 fact this run cannot tell, as the answer can be guessed without the model." in text
+    assert (
+        "for 1 fact this run cannot tell, as the answer can be guessed without the model." in text
+    )
     assert "is claimed: of 12 analyses, 6 put them ahead and 0 behind (100 points)." in text
     text = first_screen(tmp_path / "b", {"near": Fact("q", 1)}, episodes=8)
     assert "For 1 fact this run cannot tell" in text

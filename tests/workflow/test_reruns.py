@@ -31,7 +31,7 @@ from worldprobe.pipeline.graph import Graph
 from worldprobe.pipeline.settings import load_config
 from worldprobe.pipeline.stages import STAGES
 
-IN_SMOKE = set(STAGES)
+IN_SMOKE = set(STAGES) - {"judge_traces"}
 IDENTITY = ["experiment", "dataset", "train_on", "model", "adaptation", "step"]
 COLUMNS = {
     "planning": "legal success optimal episodes success_low success_high seen_structures",
@@ -296,7 +296,7 @@ def test_the_paper_is_planned_offline_and_so_is_a_part_of_it(tmp_path):
     paper = (*WITHOUT_CONDA, "--dry-run", "--configfile", "workflow/presets/paper.yaml")
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")}
     whole = snakemake(clone(tmp_path), *paper, **offline)
-    assert rules_in(whole) == set(STAGES) - {"intervene"}
+    assert rules_in(whole) == set(STAGES) - {"intervene", "judge_traces"}
     assert (whole.count("rule fetch_model:"), whole.count("rule finetune:")) == (7, 14)
     part = load_config(read_overlays([tmp_path / paper[-1]]) | {"only": ["llama3-8b"]})
     assert sum(job.rule == "finetune" for job in Graph(part).jobs) == 3

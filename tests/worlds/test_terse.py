@@ -40,7 +40,9 @@ def test_the_last_words_do_not_tell_the_control_what_a_container_should_hold():
         problem = json.loads(episode.problem)
         goals = zip(problem["containers"], problem["goal"], strict=True)
         seen = set(last_words(episode.prompt))
-        assert not any(seen >= {container, *names} for container, names in list(goals)[:-1] if names)
+        assert not any(
+            seen >= {container, *names} for container, names in list(goals)[:-1] if names
+        )
 
 
 @pytest.mark.parametrize("world", WORLDS)
